@@ -1,0 +1,1 @@
+"""The `zoo` command. Each subcommand parses, calls the library and prints."""

@@ -1,0 +1,55 @@
+"""What a dataset plugin returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Source: TypeAlias = Path | NDArray[Any]
+"""A picture file, a uint8 RGB array `[height, width, 3]`, or a table's row as float32 `[features]`."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    id: str
+    """What the user is shown: for a file, its path."""
+    source: Source
+    label: str | None
+    """The class's name. None marks a stray, which belongs to no class."""
+    group: str | None = None
+    """Samples of one group stay on one side of every split and fold."""
+    fields: Mapping[str, str] | None = None
+    """What `--group` can name: a list's other columns, or `subfolder`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A file that was left out, and why."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Samples in the splits that their owner made. Data without splits is all `train`."""
+
+    train: Sequence[Sample] = ()
+    valid: Sequence[Sample] = ()
+    test: Sequence[Sample] = ()
+    unlabelled: Sequence[Sample] = ()
+    """Pictures whose class is not given, such as a competition's `test` folder. They are never scored."""
+    skipped: Sequence[Skipped] = ()
+    columns: Sequence[str] = field(default=(), kw_only=True)
+    """A table's feature names. Empty for pictures."""
+
+    @property
+    def classes(self) -> list[str]:
+        """The training split's classes, in the order of a model's outputs."""
+        return sorted({sample.label for sample in self.train if sample.label is not None})
+
+    @property
+    def splits(self) -> dict[str, Sequence[Sample]]:
+        return {"train": self.train, "valid": self.valid, "test": self.test}

@@ -1,0 +1,1 @@
+"""The ONNX file: writing it, which needs torch, and running it, which does not."""

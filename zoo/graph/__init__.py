@@ -1,0 +1,1 @@
+"""Networks as graphs of named vertices, and surgery on them."""

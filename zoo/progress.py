@@ -1,0 +1,86 @@
+"""Progress bars and notices. Both are silent unless they happen inside `shown()`."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from zoo.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_console: ContextVar["Console | None"] = ContextVar("console", default=None)
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_log = logging.getLogger("zoo")
+
+
+@contextmanager
+def shown(enabled: bool = True) -> Iterator[None]:
+    """Show progress and notices on standard error, or in the notebook, for the length of the block."""
+    if not enabled:
+        yield
+        return
+    from rich.console import Console
+
+    token = _console.set(Console(stderr=True, markup=False, highlight=False, emoji=False))
+    try:
+        yield
+    finally:
+        _console.reset(token)
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    """Yield a list that gathers the notices given inside the block."""
+    notices: list[str] = []
+    token = _collected.set(notices)
+    try:
+        yield notices
+    finally:
+        _collected.reset(token)
+
+
+def status(text: str) -> None:
+    """Tell the user what is going on."""
+    _log.info(text)
+    if console := _console.get():
+        console.print(printable(text), soft_wrap=True)
+
+
+def notice(text: str) -> None:
+    """Tell the user something about their data or model. A run keeps its notices in its metrics."""
+    if (notices := _collected.get()) is not None:
+        notices.append(text)
+    status(f"Note: {text}")
+
+
+@contextmanager
+def bar(description: str, total: float | None, unit: str = "pictures") -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar, with its rate and time left, by so many units."""
+    console = _console.get()
+    if console is None or total == 0 or not (console.is_terminal or console.is_jupyter):
+        yield lambda _count: None
+        return
+    from rich import progress
+
+    display = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[rate]}"),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+    )
+    with display:
+        task = display.add_task(printable(description), total=total, rate="")
+
+        def advance(count: float) -> None:
+            speed = display.tasks[0].speed
+            display.update(task, advance=count, rate=f"{speed:,.0f} {unit}/s" if speed else "")
+
+        yield advance

@@ -1,0 +1,29 @@
+"""Users' text, kept as text wherever it is shown."""
+
+import re
+from collections.abc import Sequence
+
+# Control characters, direction overrides, and the surrogates that stand for undecodable bytes in file names.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey or that UTF-8 can't encode."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def spreadsheet_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """As in "1 picture" and "1,020 pictures"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def some(items: Sequence[str], limit: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest
