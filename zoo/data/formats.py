@@ -1,0 +1,80 @@
+"""Opening a picture file by its content, whatever its name says."""
+
+import importlib
+from typing import IO
+
+from PIL import Image, ImageFile
+
+# Pillow's names, commonest first, with their modules. No format here runs another program, as EPS would.
+_PLUGINS = {
+    "JPEG": "Jpeg",
+    "PNG": "Png",
+    "WEBP": "WebP",
+    "BMP": "Bmp",
+    "GIF": "Gif",
+    "TIFF": "Tiff",
+    "PPM": "Ppm",
+    "JPEG2000": "Jpeg2K",
+    "AVIF": "Avif",
+}
+_TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
+
+
+def open_picture(file: IO[bytes]) -> ImageFile.ImageFile:
+    """Read a file's header. Raises ValueError if it is no picture.
+
+    `Image.open` refuses a 200-megapixel photograph unless a global is changed for the whole program, so
+    this calls the formats' own readers, and the caller sets the limit.
+    """
+    file.seek(0)
+    prefix = file.read(16)
+    if not prefix:
+        raise ValueError("the file is empty")
+    file.seek(0)
+    for name, module in _PLUGINS.items():
+        importlib.import_module(f"PIL.{module}ImagePlugin")
+        reader, accepts = Image.OPEN[name]
+        if accepts and accepts(prefix) is True:
+            try:
+                return reader(file, "")
+            except SyntaxError:
+                # AVIF and HEIC can begin with the same bytes.
+                if name != "AVIF":
+                    raise
+                file.seek(0)
+    if prefix[4:8] == b"ftyp":
+        from pi_heif import HeifImageFile
+
+        return HeifImageFile(file)
+    raise ValueError("not a picture in a known format")
+
+
+def load(image: Image.Image) -> None:
+    """Decode the pixels of a picture from `open_picture`."""
+    if tags := getattr(image, "tag_v2", None):
+        # The TIFF reader applies Pillow's limit again, unless it is given memory to decode into.
+        image.im = Image.new(image.mode, (tags[_TIFF_WIDTH], tags[_TIFF_HEIGHT]), None).im
+    image.load()
+    # The host program may have told Pillow to fill in what is missing from a JPEG.
+    if getattr(image, "_ended", False):
+        raise OSError("image file is truncated")
+
+
+def raw_mode(image: Image.Image) -> str:
+    """How the file lays out a pixel, such as "RGB;16B". Empty once the picture is loaded."""
+    tiles = getattr(image, "tile", None)
+    if not tiles or image.format not in ("PNG", "TIFF"):
+        return ""
+    arguments = tiles[0].args
+    return arguments if isinstance(arguments, str) else arguments[0]
+
+
+def load_as(file: IO[bytes], layout: str) -> Image.Image:
+    """Decode a PNG or TIFF file as if its pixels had another layout of the same length."""
+    image = open_picture(file)
+    image.tile = [
+        tile._replace(args=(layout, *tile.args[1:]) if isinstance(tile.args, tuple) else layout)
+        for tile in image.tile
+    ]
+    load(image)
+    return image
