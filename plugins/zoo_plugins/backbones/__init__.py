@@ -1,1 +1,71 @@
-"""Built-in backbones."""
+"""Built-in backbones. Listing them imports neither torch nor timm."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from zoo.hookspecs import hookimpl
+from zoo.protocols import Backbone, BackboneFamily, BackboneRequest, BackboneSpec, lazy
+from zoo_plugins.backbones.facts import dinov2_size, on_imagenet
+from zoo_plugins.backbones.options import Dinov2Options, TimmOptions, WeightsOptions
+
+TORCHVISION = "torchvision/"
+
+
+@hookimpl
+def zoo_backbones() -> Iterator[BackboneSpec | BackboneFamily]:
+    apache, bsd = on_imagenet("apache-2.0"), on_imagenet("bsd-3-clause")
+    yield _dinov2("small", "the best accuracy for its time")
+    yield _dinov2("base", "more accurate, seven times the work")
+    yield _dinov2("large", "the most accurate; wants a GPU")
+    yield _short("resnet18", "resnet18.tv_in1k", "small and quick to fine-tune", bsd)
+    yield _short("resnet50", "resnet50.a1_in1k", "the usual baseline", apache)
+    yield _short("mobilenetv3", "mobilenetv3_large_100.ra_in1k", "for phones", apache)
+    yield _short("efficientnet-b0", "efficientnet_b0.ra_in1k", "small and accurate", apache)
+    yield _short("convnext-tiny", "convnext_tiny.fb_in22k", "a modern convolutional network", apache)
+    yield BackboneSpec(
+        "vgg16",
+        _lazy("vgg:build"),
+        224,
+        bsd,
+        summary="vgg16.tv_in1k with Keras's layer names",
+        options=WeightsOptions,
+    )
+
+    yield BackboneFamily(
+        "torchvision",
+        lambda name: _lazy("torchvision_models:find")(name) if name.startswith(TORCHVISION) else None,
+        _lazy("torchvision_models:members"),
+        summary="every torchvision classifier, as torchvision/NAME",
+    )
+    # Last, since asking it means importing timm.
+    yield BackboneFamily(
+        "timm",
+        _lazy("timm_models:find"),
+        _lazy("timm_models:members"),
+        summary="every timm classifier, by NAME or NAME.TAG",
+    )
+
+
+def _lazy(target: str) -> Callable[..., Any]:
+    return lazy(f"{__name__}.{target}")
+
+
+def _dinov2(scale: str, summary: str) -> BackboneSpec:
+    target = f"vit_{scale}_patch14_dinov2.lvd142m"
+    return _short(f"dinov2-{scale}", target, summary, "apache-2.0", dinov2_size(target), Dinov2Options)
+
+
+def _short(
+    name: str,
+    target: str,
+    summary: str,
+    licence: str,
+    size: int = 224,
+    options: type[TimmOptions] = TimmOptions,
+) -> BackboneSpec:
+    """A short name for the timm model `target`."""
+
+    def build(options: TimmOptions, request: BackboneRequest) -> Backbone:
+        return _lazy("timm_models:build")(target, options, request)
+
+    return BackboneSpec(name, build, size, licence, summary=f"{target}: {summary}", options=options)

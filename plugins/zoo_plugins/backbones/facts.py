@@ -1,0 +1,24 @@
+"""What is known of published weights without loading their library."""
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+NO_WEIGHTS = "no pretrained weights"
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+
+
+def on_imagenet(licence: str) -> str:
+    """The licence of weights that ImageNet's own terms may reach."""
+    return f"{licence}, with ImageNet's non-commercial terms"
+
+
+def dinov2_size(name: str) -> int:
+    """A practical side in pixels. The weights were published at 518, which costs ten times as much."""
+    return 168 if "small" in name else 224
+
+
+def fine_tune_rate(name: str, *, batch_norm: bool) -> float:
+    """An AdamW rate that moves pretrained weights without wiping out what they know."""
+    if "dinov" in name:
+        return 5e-6
+    # Batch-norm makes a layer's output blind to the scale of its weights, so it takes larger steps.
+    return 3e-4 if batch_norm else 3e-5

@@ -1,0 +1,29 @@
+"""The options that the built-in backbones take."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt
+
+from zoo.options import Options
+
+
+class WeightsOptions(Options):
+    weights: str | None = None
+    """A local file or folder, or "none" for random weights. By default the published ones."""
+    classes: NonNegativeInt | None = None
+    """The classifier's width, where there are no weights to tell it."""
+
+
+class TimmOptions(WeightsOptions):
+    config: str | None = None
+    """The text of a timm `config.json`, for weights that differ from the published ones."""
+
+
+class Dinov2Options(TimmOptions):
+    pooling: Literal["class+mean", "class", "mean"] = "class+mean"
+    """The features: the class token, the mean of the patch tokens, or both side by side."""
+
+
+class TorchvisionOptions(WeightsOptions):
+    tag: str = "DEFAULT"
+    """Which of torchvision's weights, such as "IMAGENET1K_V1"."""

@@ -1,0 +1,75 @@
+"""Which picture sizes a network takes."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from zoo.errors import UsageError
+from zoo.protocols import BackboneRequest
+
+Size: TypeAlias = tuple[int, int]
+"""Height and width."""
+
+
+class _EdgeDropped(Exception):
+    def __init__(self, patch: int) -> None:
+        super().__init__(f"it cuts pictures into {patch} px patches, and would drop the rest at the edge")
+        self.patch = patch
+
+
+def picture_size(name: str, request: BackboneRequest, default: Size) -> Size:
+    match request.input_shape:
+        case None:
+            return default
+        case (3, height, width):
+            return height, width
+    raise UsageError(f"{name} takes RGB pictures. For a table, use the backbone 'identity'.")
+
+
+def build_at(name: str, size: Size, own: Size, build: Callable[[Size], nn.Module]) -> nn.Module:
+    """Build a network for `size`, or name the nearest sizes that work. `own` is known to work."""
+    if size == own:
+        return build(size).eval()
+    try:
+        return _tried(build, size)
+    except Exception as error:  # architectures object to a size in every way, from asserts to shape errors
+        build(own)  # a fault that has nothing to do with the size is reported as itself
+        step = error.patch if isinstance(error, _EdgeDropped) else 32
+        below = (max(size[0] // step, 1) * step, max(size[1] // step, 1) * step)
+        above = (-(-size[0] // step) * step, -(-size[1] // step) * step)
+        nearest = [near for near in sorted({below, above} - {size}) if _works(build, near)] or [own]
+        reason = f": {error}" if isinstance(error, _EdgeDropped) else ""
+        raise UsageError(
+            f"{name} can't take a size of {_spell(size)}{reason}. Use {' or '.join(map(_spell, nearest))}."
+        ) from error
+
+
+def _tried(build: Callable[[Size], nn.Module], size: Size) -> nn.Module:
+    """The network, once a blank picture has been through it."""
+    module = build(size).eval()
+    stem = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), nn.Identity())
+    with stem.register_forward_pre_hook(_check_patches), torch.no_grad():
+        module(torch.zeros(1, 3, *size))
+    return module
+
+
+def _check_patches(stem: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    if isinstance(stem, nn.Conv2d) and stem.kernel_size == stem.stride and stem.padding == (0, 0):
+        for side, patch in zip(inputs[0].shape[2:], stem.stride, strict=True):
+            if side % patch:
+                raise _EdgeDropped(patch)
+
+
+def _works(build: Callable[[Size], nn.Module], size: Size) -> bool:
+    try:
+        _tried(build, size)
+    except Exception:
+        return False
+    return True
+
+
+def _spell(size: Size) -> str:
+    height, width = size
+    return str(width) if width == height else f"{width}x{height}"

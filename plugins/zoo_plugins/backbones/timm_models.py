@@ -1,0 +1,186 @@
+"""Every timm classifier, by name."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from pydantic import ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
+from timm.models import PretrainedCfg
+from torch import Tensor, nn
+
+from zoo.errors import UsageError
+from zoo.options import Options
+from zoo.protocols import Backbone, BackboneRequest, BackboneSpec
+from zoo_plugins.backbones import classifiers, downloads, facts, sizes, weights
+from zoo_plugins.backbones.options import Dinov2Options, TimmOptions
+
+
+class _WeightsFacts(Options):
+    model_config = ConfigDict(extra="ignore")
+
+    tag: str | None = None
+    input_size: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    mean: tuple[float, float, float] | None = None
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    license: str | None = None
+
+
+class HubConfig(Options):
+    """What matters in the `config.json` of timm's hub layout. Its addresses and paths are left behind."""
+
+    model_config = ConfigDict(extra="ignore", protected_namespaces=())
+
+    architecture: str
+    num_classes: NonNegativeInt | None = None
+    global_pool: str | None = None
+    model_args: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    pretrained_cfg: _WeightsFacts = _WeightsFacts()
+
+    @classmethod
+    def from_json(cls, text: str | bytes, where: str) -> "HubConfig":
+        try:
+            return cls.parse(json.loads(text), f"{where} is not a timm configuration")
+        except ValueError as error:
+            raise UsageError(f"{where} is not JSON: {error}") from None
+
+
+class TokenPool(nn.Module):
+    """A vision transformer's features, from its tokens."""
+
+    is_vertex = True
+
+    def __init__(self, pooling: str, first_patch: int) -> None:
+        super().__init__()
+        self.pooling, self.first_patch = pooling, first_patch
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        if self.pooling == "class":
+            return tokens[:, 0]
+        mean = tokens[:, self.first_patch :].mean(dim=1)
+        return mean if self.pooling == "mean" else torch.cat([tokens[:, 0], mean], dim=1)
+
+
+def members() -> Iterator[BackboneSpec]:
+    return (_spec(name, timm.get_pretrained_cfg(name)) for name in timm.list_pretrained())
+
+
+def find(name: str) -> BackboneSpec | None:
+    name = timm.models.get_deprecated_models().get(name, name)
+    architecture, _, tag = name.partition(".")
+    if not timm.is_model(architecture) or (
+        tag and name not in timm.models.get_arch_pretrained_cfgs(architecture)
+    ):
+        return None
+    cfg = timm.get_pretrained_cfg(name) or PretrainedCfg()
+    # The default tag changes between releases of timm, and the normalisation with it.
+    return _spec(f"{architecture}.{cfg.tag}" if cfg.tag else architecture, cfg)
+
+
+def _spec(name: str, cfg: PretrainedCfg) -> BackboneSpec:
+    options = Dinov2Options if _is_dinov2(name) else TimmOptions
+    return BackboneSpec(name, partial(build, name), _own_size(name, cfg)[1], _licence(cfg), options=options)
+
+
+def _is_dinov2(name: str) -> bool:
+    return re.match(r"vit_\w+_dinov2\b", name) is not None
+
+
+def _own_size(name: str, cfg: PretrainedCfg) -> sizes.Size:
+    _, height, width = cfg.input_size
+    return (facts.dinov2_size(name),) * 2 if _is_dinov2(name) and height == 518 else (height, width)
+
+
+def _licence(cfg: PretrainedCfg) -> str:
+    licence: str = cfg.license or "unknown"
+    return facts.on_imagenet(licence) if re.search(r"in\d+k|mae$|^dino$", cfg.tag or "") else licence
+
+
+def _download(name: str, cfg: PretrainedCfg) -> Path:
+    if cfg.hf_hub_id:
+        return downloads.from_hub(cfg.hf_hub_id, cfg.hf_hub_filename)
+    if cfg.url:
+        return downloads.from_url(cfg.url)
+    raise UsageError(f'timm publishes no weights for {name}. Set `weights` to a file, or to "none".')
+
+
+def build(name: str, options: TimmOptions, request: BackboneRequest) -> Backbone:
+    cfg = timm.get_pretrained_cfg(name) or PretrainedCfg()
+    config = HubConfig.from_json(options.config, "config") if options.config else HubConfig(architecture=name)
+    cfg = dataclasses.replace(cfg, **config.pretrained_cfg.model_dump(exclude_none=True))
+    own = _own_size(name, cfg)
+    size = sizes.picture_size(name, request, own)
+
+    path = weights.requested(options, request, partial(_download, name, cfg))
+    state = weights.read(path) if path else None
+    heads = [cfg.classifier] if isinstance(cfg.classifier, str) else list(cfg.classifier or ())
+    if state and options.weights:
+        cfg = dataclasses.replace(cfg, num_classes=_classes_in(state, heads, cfg), label_offset=None)
+    elif not state and options.classes is not None:
+        cfg = dataclasses.replace(cfg, num_classes=options.classes)
+
+    def create(size: sizes.Size) -> nn.Module:
+        arguments = {"global_pool": config.global_pool, **config.model_args, "num_classes": cfg.num_classes}
+        if cfg.fixed_input_size:
+            arguments["img_size"] = size
+        # timm's own loader resamples position embeddings to the size, and knows each family's older layouts.
+        return timm.create_model(
+            name,
+            pretrained=state is not None,
+            pretrained_cfg=dataclasses.replace(
+                cfg, state_dict=state and dict(state), source=None, custom_load=False
+            ),
+            pretrained_cfg_overlay=None,
+            checkpoint_path=None,
+            **arguments,
+        )
+
+    with weights.fitting(path, name):
+        model = sizes.build_at(name, size, own, weights.quickly(create) if state else create)
+    classifier = _single_classifier(model, heads, size)
+    if isinstance(options, Dinov2Options) and classifier is None:
+        _pool_tokens(model, options.pooling)
+    return Backbone(
+        module=model.eval(),
+        input_shape=(3, *size),
+        classifier=classifier,
+        mean=tuple(cfg.mean),
+        std=tuple(cfg.std),
+        pretrained=options.weights != weights.RANDOM,
+        licence=weights.licence(options, _licence(cfg)),
+        fine_tune_rate=facts.fine_tune_rate(name, batch_norm=classifiers.has_batch_norm(model)),
+        choice=weights.portable(name, options, classes=cfg.num_classes),
+    )
+
+
+def _classes_in(state: weights.State, heads: list[str], cfg: PretrainedCfg) -> int:
+    """The width of the classifier that a user's weights were saved with; 0 if they have none."""
+    if heads and (weight := state.get(f"{heads[0]}.weight")) is not None:
+        return len(weight)
+    # The original authors' files call the classifier by other names, which timm translates.
+    return cfg.num_classes if any(tensor.shape == (cfg.num_classes,) for tensor in state.values()) else 0
+
+
+def _single_classifier(model: Any, heads: list[str], size: sizes.Size) -> str | None:
+    if "aux_head" in heads:
+        model.aux_head = None
+    layers = dict(model.named_modules())
+    heads = [path for path in heads if isinstance(layers.get(path), nn.Linear | nn.Conv2d)]
+    if not model.num_classes or not heads:
+        return None
+    if len(heads) == 1:
+        return heads[0]
+    classifiers.merge_heads(model, heads, size)
+    return classifiers.MERGED
+
+
+def _pool_tokens(model: Any, pooling: str) -> None:
+    # `attn_pool` is timm's slot for a pooling layer. A model that pools by itself has its norm after that.
+    if model.global_pool == "token":
+        model.attn_pool = TokenPool(pooling, model.num_prefix_tokens)
+        model.pool_include_prefix = True

@@ -1,0 +1,124 @@
+"""Every torchvision classifier, as `torchvision/NAME`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from torch import nn
+from torchvision import models
+from torchvision.models.vision_transformer import interpolate_embeddings
+
+from zoo.errors import UsageError
+from zoo.protocols import Backbone, BackboneRequest, BackboneSpec
+from zoo_plugins.backbones import TORCHVISION, classifiers, downloads, facts, sizes, weights
+from zoo_plugins.backbones.options import TorchvisionOptions
+
+INCEPTIONS = ("googlenet", "inception_v3")
+
+
+def members() -> Iterator[BackboneSpec]:
+    return map(_spec, models.list_models(models))
+
+
+def find(name: str) -> BackboneSpec | None:
+    architecture = name.removeprefix(TORCHVISION)
+    return _spec(architecture) if architecture in models.list_models(models) else None
+
+
+def _spec(architecture: str) -> BackboneSpec:
+    published = _published(architecture, "DEFAULT")
+    return BackboneSpec(
+        TORCHVISION + architecture,
+        partial(build, architecture),
+        published.transforms().crop_size[0],
+        _licence(published),
+        options=TorchvisionOptions,
+    )
+
+
+def _published(architecture: str, tag: str) -> Any:
+    # VGG16's IMAGENET1K_FEATURES leaves the dense layers without valid weights.
+    tags = {
+        t: w for t, w in models.get_model_weights(architecture).__members__.items() if "FEATURES" not in t
+    }
+    if tag.upper() not in tags:
+        raise UsageError(f"{TORCHVISION}{architecture} has no tag {tag!r}. Use one of {', '.join(tags)}.")
+    return tags[tag.upper()]
+
+
+def _licence(published: Any) -> str:
+    return facts.on_imagenet("cc-by-nc-4.0" if "SWAG" in published.name else "bsd-3-clause")
+
+
+def build(architecture: str, options: TorchvisionOptions, request: BackboneRequest) -> Backbone:
+    name = TORCHVISION + architecture
+    published = _published(architecture, options.tag)
+    preset = published.transforms()
+    own = (preset.crop_size[0],) * 2
+    size = sizes.picture_size(name, request, own)
+
+    checksum = published.url.rpartition("-")[2].removesuffix(".pth")
+    path = weights.requested(options, request, partial(downloads.from_url, published.url, checksum))
+    state = _current_layout(weights.read(path)) if path else None
+    classes = options.classes or len(published.meta["categories"])
+
+    def create(size: sizes.Size) -> nn.Module:
+        model = models.get_model(architecture, num_classes=classes, **_arguments(architecture, size))
+        if state:
+            head = _classifier(model)
+            _resize(model, head, len(state[f"{head}.weight"]))
+            fitted = dict(state)
+            if isinstance(model, models.VisionTransformer):
+                fitted = interpolate_embeddings(model.image_size, model.patch_size, fitted)
+            weights.load_into(model, fitted)
+        return model
+
+    with weights.fitting(path, name):
+        model = sizes.build_at(name, size, own, weights.quickly(create) if state else create)
+    head = _classifier(model)
+    # The Inceptions' `transform_input` only turns ImageNet's normalisation into this one.
+    mean, std = ((0.5,) * 3,) * 2 if architecture in INCEPTIONS else (preset.mean, preset.std)
+    return Backbone(
+        module=model,
+        input_shape=(3, *size),
+        classifier=head,
+        mean=tuple(mean),
+        std=tuple(std),
+        pretrained=options.weights != weights.RANDOM,
+        licence=weights.licence(options, _licence(published)),
+        fine_tune_rate=facts.fine_tune_rate(name, batch_norm=classifiers.has_batch_norm(model)),
+        choice=weights.portable(
+            name, options, tag=published.name, classes=len(model.get_parameter(f"{head}.weight"))
+        ),
+    )
+
+
+def _arguments(architecture: str, size: sizes.Size) -> dict[str, Any]:
+    if architecture in INCEPTIONS:
+        return {"aux_logits": False, "transform_input": False, "init_weights": False}
+    if architecture.startswith("vit_"):
+        return {"image_size": size[0]}
+    return {"input_size": size} if architecture.startswith("maxvit_") else {}
+
+
+def _classifier(model: nn.Module) -> str:
+    return [path for path, layer in model.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
+
+
+def _resize(model: nn.Module, path: str, classes: int) -> None:
+    """Make room for a classifier of another width."""
+    old = model.get_submodule(path)
+    if isinstance(old, nn.Linear):
+        model.set_submodule(path, nn.Linear(old.in_features, classes, bias=old.bias is not None))
+    elif isinstance(old, nn.Conv2d):
+        model.set_submodule(path, nn.Conv2d(old.in_channels, classes, 1))
+
+
+def _current_layout(state: weights.State) -> weights.State:
+    """Drop the auxiliary classifiers, and mend the old spelling (`norm.1`) in DenseNet's published files."""
+    return {
+        re.sub(r"(denselayer\d+\.(?:norm|conv))\.([12])", r"\1\2", key): tensor
+        for key, tensor in state.items()
+        if not key.startswith(("AuxLogits.", "aux1.", "aux2."))
+    }

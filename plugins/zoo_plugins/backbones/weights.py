@@ -1,0 +1,148 @@
+"""Choosing, reading and loading a backbone's weights."""
+
+import pickle
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, ParamSpec, TypeAlias
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from zoo.errors import UsageError, ZooError
+from zoo.options import Choice
+from zoo.protocols import BackboneRequest
+from zoo_plugins.backbones.facts import NO_WEIGHTS, WEIGHT_SUFFIXES
+from zoo_plugins.backbones.options import WeightsOptions
+
+P = ParamSpec("P")
+State: TypeAlias = dict[str, Tensor]
+
+RANDOM = "none"
+SAVED = "saved"
+"""Stands in a model folder for the local file that the weights first came from."""
+
+
+def requested(
+    options: WeightsOptions, request: BackboneRequest, published: Callable[[], Path]
+) -> Path | None:
+    """The file to load, or None if the weights stay random."""
+    if not request.weights or options.weights == RANDOM:
+        return None
+    if options.weights is None:
+        return published()
+    if options.weights == SAVED:
+        raise UsageError("This backbone's weights came from a local file. Give its path as `weights`.")
+    return weights_file(Path(options.weights).expanduser())
+
+
+def portable(name: str, options: WeightsOptions, **facts: Any) -> Choice:
+    """The choice that rebuilds a backbone on another machine. `facts` is what its files told."""
+    settings = options.model_dump(exclude_none=True) | facts
+    if options.weights not in (None, RANDOM):
+        settings["weights"] = SAVED
+    return Choice(name=name, **settings)
+
+
+def licence(options: WeightsOptions, published: str) -> str:
+    """A local file is most often the published weights, or descends from them, but that can't be known."""
+    if options.weights == RANDOM:
+        return NO_WEIGHTS
+    return f"that of the local weights (the published ones: {published})" if options.weights else published
+
+
+def weights_file(path: Path) -> Path:
+    """`path` itself, or the weights in that folder. Safetensors are preferred."""
+    if path.is_file():
+        return path
+    if not path.is_dir():
+        raise UsageError(f'The weights {path} do not exist. Give a file, a folder, or "{RANDOM}".')
+    for suffix in WEIGHT_SUFFIXES:
+        found = sorted(file for file in path.glob(f"*{suffix}") if not file.name.startswith("."))
+        found = [file for file in found if file.stem in ("model", "pytorch_model")] or found
+        if len(found) > 1:
+            raise UsageError(f"{path} holds several {suffix} files. Name the one to load.")
+        if found:
+            return found[0]
+    raise UsageError(f"{path} holds no weights. They are a file that ends in {', '.join(WEIGHT_SUFFIXES)}.")
+
+
+def read(path: Path) -> State:
+    """The tensors of a safetensors or PyTorch file. No code in the file is run."""
+    try:
+        if path.suffix == ".safetensors":
+            state: Any = safetensors.torch.load_file(path)
+        else:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise ZooError(
+            f"{path} is not a file of plain tensors, and pickled objects are never loaded. "
+            "Save the model's state_dict() alone, best as safetensors."
+        ) from error
+    except Exception as error:  # a damaged file fails in many ways
+        raise ZooError(
+            f"Could not read the weights in {path}: {error}. Delete it and fetch it again."
+        ) from error
+    for wrapper in ("state_dict", "model_state_dict", "model", "encoder"):
+        if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
+            state = state[wrapper]
+    if not (isinstance(state, Mapping) and state and all(map(torch.is_tensor, state.values()))):
+        raise ZooError(f"{path} does not hold a state_dict. Save the model's state_dict() alone.")
+    return {key.removeprefix("module.").removeprefix("_orig_mod."): value for key, value in state.items()}
+
+
+def load_into(module: nn.Module, state: State) -> None:
+    """Load all of `state` into all of `module`."""
+    versioned: Any = OrderedDict(state)
+    # Some layers refuse weights that come without a version, and batch-norm would demand its step counter.
+    versioned._metadata = {"": getattr(module.state_dict(), "_metadata", {}).get("", {})}
+    module.load_state_dict(versioned)
+
+
+@contextmanager
+def fitting(path: Path | None, name: str) -> Iterator[None]:
+    """Explain a failure to load the weights in `path` into the architecture `name`."""
+    try:
+        yield
+    except (RuntimeError, KeyError, IndexError, ValueError, AssertionError) as error:
+        if path is None:
+            raise
+        detail = " ".join(str(error).split())[:300]
+        raise ZooError(
+            f"The weights in {path} do not fit {name}. Check the architecture. ({detail})"
+        ) from error
+
+
+def quickly(build_and_load: Callable[P, nn.Module]) -> Callable[P, nn.Module]:
+    """Spare a network the random numbers that its weights are about to replace.
+
+    NaN stands in for them, so a tensor that the weights did not cover shows; it is then built the usual way.
+    """
+
+    def quick(*args: P.args, **kwargs: P.kwargs) -> nn.Module:
+        with _NoRandomWeights():
+            module = build_and_load(*args, **kwargs)
+        tensors = chain(module.parameters(), module.buffers())
+        uncovered = any(tensor.detach().flatten()[:1].isnan().any() for tensor in tensors)
+        return build_and_load(*args, **kwargs) if uncovered else module
+
+    return quick
+
+
+class _NoRandomWeights(TorchFunctionMode):
+    """Parameters that would be filled at random are filled with NaN, which takes far less time."""
+
+    _FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_", "trunc_normal_", "erfinv_"})
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__name__", None) in self._FILLS:
+            tensor = args[0] if args else kwargs["tensor"]
+            if isinstance(tensor, nn.Parameter):
+                tensor.data.fill_(torch.nan)
+                return tensor
+        return func(*args, **kwargs)
