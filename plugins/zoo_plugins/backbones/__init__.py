@@ -5,7 +5,8 @@ from typing import Any
 
 from zoo.hookspecs import hookimpl
 from zoo.protocols import Backbone, BackboneFamily, BackboneRequest, BackboneSpec, lazy
-from zoo_plugins.backbones.facts import dinov2_size, on_imagenet
+from zoo_plugins.backbones import local
+from zoo_plugins.backbones.facts import NO_WEIGHTS, dinov2_size, on_imagenet
 from zoo_plugins.backbones.options import Dinov2Options, TimmOptions, WeightsOptions
 
 TORCHVISION = "torchvision/"
@@ -13,6 +14,31 @@ TORCHVISION = "torchvision/"
 
 @hookimpl
 def zoo_backbones() -> Iterator[BackboneSpec | BackboneFamily]:
+    yield from pretrained()
+    yield _scratch("small-cnn", 32, "three batch-norm blocks and global pooling, for any size")
+    yield _scratch("cifar-model-1", 32, "two convolutions and a dense layer")
+    yield _scratch("cifar-model-2", 32, "four convolutions and a dense layer")
+    yield _scratch("cats-dogs-net", 224, "four convolutions and a dense layer")
+    yield _scratch("cats-dogs-resnet", 224, "batch-norm and residual connections")
+    yield _scratch("identity", None, "the input itself, flattened; takes tables too")
+    yield BackboneFamily(
+        "torchvision",
+        lambda name: _lazy("torchvision_models:find")(name) if name.startswith(TORCHVISION) else None,
+        _lazy("torchvision_models:members"),
+        summary="every torchvision classifier, as torchvision/NAME",
+    )
+    yield BackboneFamily("local", local.find, summary="a folder in timm's hub layout, or a weights file")
+    # Last, since asking it means importing timm.
+    yield BackboneFamily(
+        "timm",
+        _lazy("timm_models:find"),
+        _lazy("timm_models:members"),
+        summary="every timm classifier, by NAME or NAME.TAG",
+    )
+
+
+def pretrained() -> Iterator[BackboneSpec]:
+    """The pretrained backbones that have short names."""
     apache, bsd = on_imagenet("apache-2.0"), on_imagenet("bsd-3-clause")
     yield _dinov2("small", "the best accuracy for its time")
     yield _dinov2("base", "more accurate, seven times the work")
@@ -31,19 +57,10 @@ def zoo_backbones() -> Iterator[BackboneSpec | BackboneFamily]:
         options=WeightsOptions,
     )
 
-    yield BackboneFamily(
-        "torchvision",
-        lambda name: _lazy("torchvision_models:find")(name) if name.startswith(TORCHVISION) else None,
-        _lazy("torchvision_models:members"),
-        summary="every torchvision classifier, as torchvision/NAME",
-    )
-    # Last, since asking it means importing timm.
-    yield BackboneFamily(
-        "timm",
-        _lazy("timm_models:find"),
-        _lazy("timm_models:members"),
-        summary="every timm classifier, by NAME or NAME.TAG",
-    )
+
+def _scratch(name: str, size: int | None, summary: str) -> BackboneSpec:
+    factory = _lazy(f"scratch:{name.replace('-', '_')}")
+    return BackboneSpec(name, factory, size, NO_WEIGHTS, summary=f"from scratch: {summary}")
 
 
 def _lazy(target: str) -> Callable[..., Any]:

@@ -18,15 +18,23 @@ INCEPTIONS = ("googlenet", "inception_v3")
 
 
 def members() -> Iterator[BackboneSpec]:
-    return map(_spec, models.list_models(models))
+    return map(spec, models.list_models(models))
 
 
 def find(name: str) -> BackboneSpec | None:
     architecture = name.removeprefix(TORCHVISION)
-    return _spec(architecture) if architecture in models.list_models(models) else None
+    return spec(architecture) if architecture in models.list_models(models) else None
 
 
-def _spec(architecture: str) -> BackboneSpec:
+def published_as(file_name: str) -> Iterator[tuple[str, str]]:
+    """The architecture and tag of the weights that torchvision publishes under this file name."""
+    for architecture in models.list_models(models):
+        for published in models.get_model_weights(architecture):
+            if published.url.endswith(f"/{file_name}"):
+                yield architecture, published.name
+
+
+def spec(architecture: str) -> BackboneSpec:
     published = _published(architecture, "DEFAULT")
     return BackboneSpec(
         TORCHVISION + architecture,
