@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -25,7 +25,7 @@ _HUGE = 30_000_000
 Decodable: TypeAlias = Path | Image.Image | NDArray[Any]
 Size: TypeAlias = tuple[int, int]
 
-_TO_UPRIGHT = {
+TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -55,7 +55,28 @@ class Picture:
     """The part of `image` that the picture fills: a reduced one may end part of the way through a pixel."""
     peak: int | None
     """The brightest value of a picture with more than 8 bits, where it was scaled."""
+    coarseness: float
+    """About how many grey levels the file's compression rounds to; 0 if it loses nothing."""
+    orientation: int
     exif: Image.Exif
+
+
+@dataclass(frozen=True)
+class _Request:
+    at_least: Size | None
+    white: int | None
+    use_profile: bool
+    upright: bool
+
+    def orientation(self, exif: Image.Exif) -> int:
+        tag = exif.get(ExifTags.Base.Orientation) if self.upright else 1
+        return tag if isinstance(tag, int) and tag in TO_UPRIGHT else 1
+
+    def stored_size(self, exif: Image.Exif) -> Size | None:
+        """`at_least`, as the file lays it out."""
+        return self.at_least and turned(
+            (max(1, self.at_least[0]), max(1, self.at_least[1])), self.orientation(exif)
+        )
 
 
 def decode(source: Decodable, *, at_least: Size | None = None, white: int = FULL_WHITE) -> Image.Image:
@@ -67,17 +88,25 @@ def decode(source: Decodable, *, at_least: Size | None = None, white: int = FULL
     return read(source, at_least=at_least, white=white).image
 
 
-def read(source: Decodable, *, at_least: Size | None = None, white: int | None = FULL_WHITE) -> Picture:
+def read(
+    source: Decodable,
+    *,
+    at_least: Size | None = None,
+    white: int | None = FULL_WHITE,
+    use_profile: bool = True,
+    upright: bool = True,
+) -> Picture:
     """As `decode`, with the facts. Where `white` is None, a deep picture is scaled by its own peak."""
+    request = _Request(at_least, white, use_profile, upright)
     with reading(source):
         if isinstance(source, np.ndarray):
-            return _read_array(source, white)
+            return _read_array(source, request)
         if isinstance(source, Image.Image):
             _check_size(source.size)
             source.load()
-            return _finish(source, None, None, white)
+            return _finish(source, None, request)
         with Path(source).open("rb") as file:
-            return _read_file(file, at_least, white)
+            return _read_file(file, request)
 
 
 @contextmanager
@@ -112,29 +141,31 @@ def _check_size(size: Size) -> None:
         )
 
 
-def _read_array(array: NDArray[Any], white: int | None) -> Picture:
+def _read_array(array: NDArray[Any], request: _Request) -> Picture:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[2] > 4) or array.dtype.kind not in "buif":
         raise ValueError(f"expected numbers shaped [height, width, 3], not {array.dtype} {list(array.shape)}")
     _check_size((array.shape[1], array.shape[0]))
     if array.dtype in (np.uint8, np.bool_):
-        return _finish(Image.fromarray(array), None, None, white)
+        return _finish(Image.fromarray(array), None, request)
     # Only 16-bit arrays come from a sensor. Other types hold ordinary pixels after arithmetic.
-    return _finish(Image.new("1", (1, 1)), array, None, white if array.dtype.name == "uint16" else 255)
+    return _finish(
+        Image.new("1", (1, 1)),
+        array,
+        request if array.dtype.name == "uint16" else replace(request, white=255),
+    )
 
 
-def _read_file(file: IO[bytes], at_least: Size | None, white: int | None) -> Picture:
+def _read_file(file: IO[bytes], request: _Request) -> Picture:
     image = formats.open_picture(file)
     _check_size(image.size)
     stored = image.size
     reduction = 1
     # libjpeg holds all of a progressive file's coefficients, however small the result.
     held = stored[0] * stored[1] if image.info.get("progressive") else 0
-    if at_least and image.format in ("JPEG", "MPO"):
-        wanted = _turned(at_least, _orientation(_exif(image)))
-        if drafted := image.draft(None, (max(1, wanted[0]), max(1, wanted[1]))):
-            reduction = round(stored[0] / drafted[1][2])
+    if image.format in ("JPEG", "MPO") and (drafted := image.draft(None, request.stored_size(_exif(image)))):
+        reduction = round(stored[0] / drafted[1][2])
     with _room.taken(max(held, image.width * image.height)):
         layout = formats.raw_mode(image)
         formats.load(image)
@@ -143,7 +174,7 @@ def _read_file(file: IO[bytes], at_least: Size | None, white: int | None) -> Pic
         if layout in ("L;2", "L;4") and key is not None and key <= (top := 2 ** int(layout[2]) - 1):
             image.info["transparency"] = key * 255 // top
         deep = _deep_colours(image, file, layout)
-        return _finish(image, deep, at_least, white, (stored, reduction) if reduction > 1 else None)
+        return _finish(image, deep, request, (stored, reduction) if reduction > 1 else None)
 
 
 def _deep_colours(image: Image.Image, file: IO[bytes], layout: str) -> NDArray[np.uint16] | None:
@@ -161,36 +192,34 @@ def _deep_colours(image: Image.Image, file: IO[bytes], layout: str) -> NDArray[n
 
 
 def _finish(
-    image: Image.Image,
-    deep: NDArray[Any] | None,
-    at_least: Size | None,
-    white: int | None,
-    drafted: tuple[Size, int] | None = None,
+    image: Image.Image, deep: NDArray[Any] | None, request: _Request, drafted: tuple[Size, int] | None = None
 ) -> Picture:
     """Bring a loaded picture to 8 bits, to sRGB and upright. `deep`, if given, replaces its pixels."""
-    exif, profile, peak = _exif(image), image.info.get("icc_profile"), None
-    orientation = _orientation(exif)
+    exif, coarseness, peak = _exif(image), formats.coarseness(image), None
+    profile = image.info.get("icc_profile") if request.use_profile else None
+    orientation, wanted = request.orientation(exif), request.stored_size(exif)
     if deep is None and image.mode.startswith(("I", "F")):
         deep = np.asarray(image)
     if deep is not None:
         peak = peak_of(deep)
-        image = _shallow(image, deep, 1 if peak is None else white or white_for(peak))
+        image = _shallow(image, deep, 1 if peak is None else request.white or white_for(peak))
     (width, height), reduction = drafted or (image.size, 1)
-    if at_least and image.width * image.height > _HUGE and image.mode in ("L", "RGB", "CMYK"):
-        wanted = _turned(at_least, orientation)
+    if wanted and image.width * image.height > _HUGE and image.mode in ("L", "RGB", "CMYK"):
         # The margin leaves the filtering that matters to the resize that follows.
-        factor = max(1, min(image.width // max(1, wanted[0]), image.height // max(1, wanted[1])) // 4)
+        factor = min(image.width // wanted[0], image.height // wanted[1]) // 4
         if factor > 1 and not image.has_transparency_data:
             image, reduction = image.reduce(factor), reduction * factor
     image = to_srgb(image, profile)
     # A new object, so that the result holds no file and no tag that would turn it a second time.
-    image = image.transpose(_TO_UPRIGHT[orientation]) if orientation in _TO_UPRIGHT else image.copy()
+    image = image.transpose(TO_UPRIGHT[orientation]) if orientation in TO_UPRIGHT else image.copy()
     image.info = {}
-    size = _turned((width, height), orientation)
+    size = turned((width, height), orientation)
     filled = size[0] / reduction, size[1] / reduction
     left = image.width - filled[0] if orientation in (2, 3, 6, 7) else 0
     top = image.height - filled[1] if orientation in (3, 4, 7, 8) else 0
-    return Picture(image, size, (left, top, left + filled[0], top + filled[1]), peak, exif)
+    return Picture(
+        image, size, (left, top, left + filled[0], top + filled[1]), peak, coarseness, orientation, exif
+    )
 
 
 def _shallow(image: Image.Image, deep: NDArray[Any], white: int) -> Image.Image:
@@ -212,12 +241,8 @@ def _exif(image: Image.Image) -> Image.Exif:
     return exif
 
 
-def _orientation(exif: Image.Exif) -> int:
-    orientation = exif.get(ExifTags.Base.Orientation)
-    return orientation if isinstance(orientation, int) and orientation in _TO_UPRIGHT else 1
-
-
-def _turned(size: Size, orientation: int) -> Size:
+def turned(size: Size, orientation: int) -> Size:
+    """The size after the turn that an EXIF orientation asks for."""
     return (size[1], size[0]) if orientation >= 5 else size
 
 

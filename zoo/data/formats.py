@@ -17,6 +17,8 @@ _PLUGINS = {
     "JPEG2000": "Jpeg2K",
     "AVIF": "Avif",
 }
+_LOSSY = {"WEBP", "AVIF", "HEIF", "JPEG2000", "GIF"}
+_USUAL_COARSENESS = 16.0
 _TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
 
 
@@ -78,3 +80,12 @@ def load_as(file: IO[bytes], layout: str) -> Image.Image:
     ]
     load(image)
     return image
+
+
+def coarseness(image: Image.Image) -> float:
+    """A JPEG's mean quantisation step at low frequencies, which is 10 at quality 70. A guess for the rest."""
+    if tables := getattr(image, "quantization", None):
+        table = tables[min(tables)]
+        return sum(table[8 * row + column] for row in range(4) for column in range(4)) / 16
+    lossy = image.format in _LOSSY or image.mode == "P" or image.info.get("compression") == "jpeg"
+    return _USUAL_COARSENESS if lossy else 0

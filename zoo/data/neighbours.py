@@ -1,0 +1,66 @@
+"""Which thumbnails are close enough to be worth a closer look, in time that grows as n log n."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+# In grey levels, root mean square. Copies at half size and JPEG quality 70 are about 1 apart.
+_RADIUS = 5.0
+# A fixed camera makes crowds of different pictures that look alike. A copy stands out from the crowd: it is
+# this much nearer than the last of so many neighbours.
+_CROWD = 16
+_STANDS_OUT = 1.6
+_TREES = 4
+_LEAF = 400
+_ONE_LEAF = 2500
+
+
+def near_neighbours(thumbnails: NDArray[np.uint8]) -> dict[int, list[int]]:
+    """For each row of `[count, values]` that has any, the rows that may be its copies, nearest first."""
+    count = len(thumbnails)
+    crowd = np.full(count, np.inf, np.float32)
+    found = [np.empty((0, 3), np.float32)]
+    for leaf in _leaves(thumbnails):
+        points = thumbnails[leaf].astype(np.float32)
+        points -= points.mean(axis=0).round()
+        lengths = np.einsum("ij,ij->i", points, points)
+        squares = points @ points.T
+        squares *= -2
+        squares += lengths
+        np.fill_diagonal(squares, np.inf)
+        rows = np.flatnonzero(squares.min(axis=1) + lengths <= _RADIUS**2 * points.shape[1])
+        nearest = np.argsort(squares[rows], axis=1, kind="stable")[:, :_CROWD]
+        squares = squares[rows[:, None], nearest] + lengths[rows, None]
+        distances = np.sqrt(squares.clip(0) / points.shape[1])
+        if len(leaf) > _CROWD:
+            crowd[leaf[rows]] = np.minimum(crowd[leaf[rows]], distances[:, -1])
+        row, place = np.nonzero((distances <= _RADIUS) & (distances * _STANDS_OUT <= crowd[leaf[rows], None]))
+        found.append(np.column_stack([distances[row, place], leaf[rows[row]], leaf[nearest[row, place]]]))
+    pairs = np.concatenate(found)
+    pairs = pairs[pairs[:, 0] * _STANDS_OUT <= crowd[pairs[:, 1].astype(int)]]
+    neighbours: dict[int, list[int]] = {}
+    for one, other in pairs[np.argsort(pairs[:, 0], kind="stable"), 1:].astype(int):
+        listed = neighbours.setdefault(int(one), [])
+        if other not in listed:
+            listed.append(int(other))
+    return neighbours
+
+
+def _leaves(thumbnails: NDArray[np.uint8]) -> Iterator[NDArray[np.intp]]:
+    """Halve the rows by random planes until few are left, several times over. Close rows seldom part."""
+    everything = np.arange(len(thumbnails))
+    if len(everything) <= _ONE_LEAF:
+        yield from [everything] if len(everything) > 1 else []
+        return
+    random = np.random.default_rng(0)
+    pending = [everything] * _TREES
+    while pending:
+        rows = pending.pop()
+        if len(rows) <= _LEAF:
+            yield rows
+            continue
+        one, other = thumbnails[random.choice(rows, 2, replace=False)].astype(np.float32)
+        blocks = np.array_split(rows, len(rows) // 2048 + 1)
+        heights = np.concatenate([thumbnails[block].astype(np.float32) @ (one - other) for block in blocks])
+        pending += np.array_split(rows[np.argsort(heights, kind="stable")], 2)

@@ -1,0 +1,127 @@
+"""Folds, hold-outs and subsets: stratified by class, with groups whole.
+
+Each depends on the samples and the seed alone, not on the samples' order or on where the data is kept.
+"""
+
+import hashlib
+import heapq
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.data.samples import Sample
+
+# A class of two pictures needs both to learn from.
+_SMALLEST_CLASS_HELD_OUT = 3
+
+
+class _Group(NamedTuple):
+    members: list[int]
+    labels: dict[str | None, int]
+
+
+def folds(samples: Sequence[Sample], count: int, seed: int) -> NDArray[np.int64]:
+    """Each sample's fold. No fold is empty, so there are fewer than `count` where the groups are fewer."""
+    groups = sorted(_shuffled_groups(samples, seed), key=lambda group: -len(group.members))
+    count = min(count, len(groups))
+    totals = Counter(sample.label for sample in samples)
+    placed = {label: [0] * count for label in totals}
+    sizes = [0] * count
+    result = np.zeros(len(samples), np.int64)
+    for members, labels in groups:
+        # The fold with the least of this group's classes evens out their shares the most.
+        crowding = [0.0] * count
+        for label, n in labels.items():
+            weight = n / totals[label] ** 2
+            crowding = [
+                so_far + weight * there for so_far, there in zip(crowding, placed[label], strict=True)
+            ]
+        _, _, fold = min(zip(crowding, sizes, range(count), strict=True))
+        for label, n in labels.items():
+            placed[label][fold] += n
+        sizes[fold] += len(members)
+        for index in members:
+            result[index] = fold
+    return result
+
+
+def hold_out(samples: Sequence[Sample], share: float, seed: int) -> tuple[list[Sample], list[Sample]]:
+    """The samples kept, and about `share` of each class held out. Every class stays among those kept.
+
+    Nothing is held out only if `share` is 0, or if every group is the last of some class.
+    """
+    if share <= 0:
+        return list(samples), []
+    totals = Counter(sample.label for sample in samples)
+    wanted = {label: max(round(share * n), int(n >= _SMALLEST_CLASS_HELD_OUT)) for label, n in totals.items()}
+    taken: Counter[str | None] = Counter()
+    held: set[int] = set()
+
+    def take(group: _Group) -> None:
+        spare = all(taken[label] + n < totals[label] for label, n in group.labels.items())
+        if spare and group.members[0] not in held:
+            taken.update(group.labels)
+            held.update(group.members)
+
+    def gain(label: str | None, n: int) -> float:
+        lacking = wanted[label] - taken[label]
+        return (abs(lacking) - abs(lacking - n)) / totals[label]
+
+    groups = _shuffled_groups(samples, seed)
+    for group in groups:
+        if sum(gain(label, n) for label, n in group.labels.items()) > 0:
+            take(group)
+    # A class whose groups are all too large for its share still needs measuring.
+    groups.sort(key=lambda group: len(group.members))
+    for group in groups:
+        if any(wanted[label] and not taken[label] for label in group.labels):
+            take(group)
+    for group in groups:
+        if not held:
+            take(group)
+    return [s for index, s in enumerate(samples) if index not in held], [samples[i] for i in sorted(held)]
+
+
+def capped(samples: Sequence[Sample], limit: int, seed: int) -> list[Sample]:
+    """At most `limit` samples, in their own order. Each class gets one, and then its share of the rest."""
+    if len(samples) <= limit:
+        return list(samples)
+    lots = _lots(_portable_ids(samples), seed)
+    totals = Counter(sample.label for sample in samples)
+    seen: Counter[str | None] = Counter()
+    queue = []
+    for index in sorted(range(len(samples)), key=lots.__getitem__):
+        label = samples[index].label
+        place = (seen[label] + 0.5) / totals[label] if seen[label] else 0
+        queue.append((place, lots[index], index))
+        seen[label] += 1
+    return [samples[index] for index in sorted(entry[2] for entry in heapq.nsmallest(limit, queue))]
+
+
+def _shuffled_groups(samples: Sequence[Sample], seed: int) -> list[_Group]:
+    """A sample with no group is a group of one."""
+    members: dict[str, list[int]] = defaultdict(list)
+    for index, (sample, name) in enumerate(zip(samples, _portable_ids(samples), strict=True)):
+        members[f"sample {name}" if sample.group is None else f"group {sample.group}"].append(index)
+    groups = []
+    for _, indices in sorted(zip(_lots(list(members), seed), members.values(), strict=True)):
+        labels: dict[str | None, int] = {}
+        for label in sorted((samples[index].label for index in indices), key=str):
+            labels[label] = labels.get(label, 0) + 1
+        groups.append(_Group(indices, labels))
+    return groups
+
+
+def _portable_ids(samples: Sequence[Sample]) -> list[str]:
+    """Labels and ids, less the folder that all the ids share."""
+    ids = [sample.id.replace("\\", "/") for sample in samples]
+    start = os.path.commonprefix(ids).rfind("/") + 1  # noqa: RUF071
+    return [f"{sample.label}/{name[start:]}" for sample, name in zip(samples, ids, strict=True)]
+
+
+def _lots(names: Sequence[str], seed: int) -> list[bytes]:
+    return [hashlib.sha256(f"{seed} {name}".encode(errors="surrogatepass")).digest() for name in names]
