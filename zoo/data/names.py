@@ -6,6 +6,12 @@ import unicodedata
 STRAY = "-1"
 """The label of a sample that belongs to no class."""
 
+LABEL_COLUMNS = (
+    *("label", "labels", "labelname", "classname", "class", "classlabel", "classid", "target", "category"),
+    *("species", "breed", "diagnosis", "outcome"),
+)
+"""What a label column is usually called, likeliest first."""
+
 _SPLITS = {
     "train": "train|training|trn",
     "valid": "val|valid|validate|validation|dev",
@@ -23,6 +29,12 @@ def class_name(text: str) -> str:
 
 def label_of(text: str) -> str | None:
     return None if text == STRAY else class_name(text)
+
+
+def cell_label(cell: str) -> str:
+    """A class's name from a list or a table, where a spreadsheet may have made `1.0` of `1`."""
+    whole = re.fullmatch(r"([-+\u2212]?\d+)(?:[.,]0+(?:e\+00)?)?", cell)
+    return whole[1].replace("\u2212", "-").removeprefix("+") if whole else class_name(cell)
 
 
 def split_of(name: str) -> str | None:

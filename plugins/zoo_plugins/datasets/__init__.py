@@ -4,22 +4,78 @@ from pathlib import Path
 
 from zoo.hookspecs import hookimpl
 from zoo.protocols import DatasetSpec, lazy
-from zoo_plugins.datasets.options import FolderOptions
+from zoo_plugins.datasets.options import (
+    ArchiveOptions,
+    FolderOptions,
+    ListOptions,
+    PointsOptions,
+    TableOptions,
+)
 
 
 @hookimpl
 def zoo_datasets() -> list[DatasetSpec]:
+    """A bare path goes to the first that accepts it, so the particular come before the general."""
     return [
         DatasetSpec(
-            "folder",
-            lazy(f"{__name__}.folder:read"),
-            accepts=Path.is_dir,
-            options=FolderOptions,
-            summary="A folder for each class, with or without train, valid and test folders",
+            "flowers102",
+            lazy(f"{__name__}.flowers102:read"),
+            lazy(f"{__name__}.flowers102:accepts"),
+            summary="Oxford Flowers-102: 8,189 photographs in the official splits (downloaded)",
+        ),
+        DatasetSpec(
+            "cifar10",
+            lazy(f"{__name__}.cifar10:read"),
+            lazy(f"{__name__}.cifar10:accepts"),
+            summary="CIFAR-10: 50,000 training and 10,000 test pictures of 32 px (downloaded)",
+        ),
+        DatasetSpec(
+            "flower_photos",
+            lazy(f"{__name__}.photos:flower_photos"),
+            summary="3,670 photographs of five flowers (downloaded)",
+        ),
+        DatasetSpec(
+            "cats_dogs",
+            lazy(f"{__name__}.photos:cats_dogs"),
+            summary="Asirra: 25,000 photographs of cats and dogs (downloaded)",
         ),
         DatasetSpec(
             "shapes",
             lazy(f"{__name__}.shapes:read"),
-            summary="Five kinds of drawn shapes, generated on the spot: 120 training and 40 test pictures",
+            summary="Five drawn shapes: 120 training and 40 test pictures (generated)",
+        ),
+        DatasetSpec(
+            "points",
+            lazy(f"{__name__}.points:read"),
+            options=PointsOptions,
+            summary="Two features and two classes, for logistic regression (generated)",
+        ),
+        DatasetSpec(
+            "folder",
+            lazy(f"{__name__}.folder:read"),
+            Path.is_dir,
+            options=FolderOptions,
+            summary="A folder for each class, with or without train, valid and test folders",
+        ),
+        DatasetSpec(
+            "archive",
+            lazy(f"{__name__}.archive:read"),
+            lazy("zoo.data.archives:is_archive"),
+            options=ArchiveOptions,
+            summary="Such a folder in a .zip, .tgz or .tar file",
+        ),
+        DatasetSpec(
+            "list",
+            lazy(f"{__name__}.listed:read"),
+            lazy(f"{__name__}.listed:accepts"),
+            options=ListOptions,
+            summary="A text or CSV file of pictures' paths and labels",
+        ),
+        DatasetSpec(
+            "table",
+            lazy(f"{__name__}.table:read"),
+            lazy("zoo.data.sheets:is_sheet"),
+            options=TableOptions,
+            summary="A CSV file of numbers, with a label column",
         ),
     ]

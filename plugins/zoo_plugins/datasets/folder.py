@@ -10,24 +10,45 @@ from zoo.data.walking import MODEL_MARK, Folder, Walk
 from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo.text import counted, some
-from zoo_plugins.datasets.layout import Layout, Part, Surveyor, describe, no_classes
+from zoo_plugins.datasets.layout import Layout, Part, Surveyor, describe, filled, no_classes
+from zoo_plugins.datasets.listed import lists_in, read_lists
 from zoo_plugins.datasets.options import FolderOptions
+from zoo_plugins.datasets.sources import read_either
 
 
 def read(options: FolderOptions, path: Path | None) -> Dataset:
     if path is None:
         raise UsageError("Give the folder to read, as in `zoo train photos/`.")
-    return read_folder(Folder.at(path), options)
+    return read_either(path, lambda root: read_folder(root, options))
 
 
 def read_folder(root: Folder, options: FolderOptions | None = None) -> Dataset:
     if (root.path / MODEL_MARK).is_file():
         raise UsageError(f"{root} is a model folder. Give the folder of pictures.")
     surveyor = Surveyor((options or FolderOptions()).pattern)
-    dataset = _Reading(surveyor, surveyor.layout(root)).dataset()
-    if not any(dataset.splits.values()):
+    try:
+        layout = surveyor.layout(root)
+    except UsageError:
+        if listed := _find_lists(root):
+            return read_lists(*listed)
+        raise
+    if all(surveyor.count_classes(part) < 2 for part in layout.parts) and (listed := _find_lists(root)):
+        return read_lists(*listed)
+    if layout.wrapped and (listed := _find_lists(root)):
+        notice(
+            f"The classes are the folders in {layout.parts[0].folder}. "
+            f"To use the labels in {listed[0].show(listed[1][0])}, give that file."
+        )
+    if not any(map(surveyor.count_classes, layout.parts)):
         raise no_classes(root)
-    return dataset
+    return _Reading(surveyor, layout).dataset()
+
+
+def _find_lists(folder: Folder) -> tuple[Folder, list[str]] | None:
+    """Lists of pictures in the folder, or in the one that it wraps."""
+    if names := lists_in(folder):
+        return folder, names
+    return _find_lists(inner[0]) if len(inner := filled(folder)) == 1 else None
 
 
 class _Reading:

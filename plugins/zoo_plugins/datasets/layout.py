@@ -31,6 +31,7 @@ class Layout:
     """Folders above the splits, whose loose pictures have no class."""
     outside: list[Folder] = field(default_factory=list)
     """Folders of pictures that belong to no split."""
+    wrapped: bool = False
 
 
 def filled(folder: Folder) -> list[Folder]:
@@ -59,7 +60,14 @@ class Surveyor:
             root = inner
         layout = self._divide(root)
         layout.passed += passed
+        layout.wrapped = bool(passed)
         return layout
+
+    def count_classes(self, part: Part) -> int:
+        if part.split == "unlabelled":
+            return 0
+        folders = sum(folder.has_pictures for folder in part.classes)
+        return folders or len(set(self.named_classes(part.folder).values()))
 
     def _holds_classes(self, folder: Folder) -> bool:
         return bool(filled(folder)) or len(set(self.named_classes(folder).values())) > 1

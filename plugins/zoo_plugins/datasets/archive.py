@@ -1,0 +1,24 @@
+"""Archives of anything that can be read from a folder."""
+
+from pathlib import Path
+
+from zoo.data.samples import Dataset
+from zoo.data.walking import Folder
+from zoo.errors import UsageError
+from zoo_plugins.datasets import cifar10, flowers102
+from zoo_plugins.datasets.folder import read_folder
+from zoo_plugins.datasets.options import ArchiveOptions
+from zoo_plugins.datasets.sources import read_either
+
+
+def read(options: ArchiveOptions, path: Path | None) -> Dataset:
+    if path is None:
+        raise UsageError("Give the archive to read, as in `zoo train photos.zip`.")
+
+    def read_contents(folder: Folder) -> Dataset:
+        for known in (cifar10, flowers102):
+            if known.accepts(folder.path):
+                return known.read_layout(folder)
+        return read_folder(folder, options)
+
+    return read_either(path, read_contents, options.encoding)

@@ -1,0 +1,67 @@
+"""Tables of numbers, with a sample in each row."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from zoo.data.names import LABEL_COLUMNS, cell_label
+from zoo.data.numbers import is_missing, is_number, to_numbers
+from zoo.data.samples import Sample
+from zoo.data.sheets import SAMPLE_ROWS, Row, Sheet, arrange, plain, read_cells
+from zoo.errors import UsageError
+
+_FORMATTED = re.compile(r"[(+\-\u2212]?[$€£¥]?\s?[-+\u2212]?\.?\d[\d.,\s]*(?:[%$€£¥)-]|°?[A-Za-z]{1,3})?")
+
+
+def looks_numeric(cell: str) -> bool:
+    """Also true of `12%` and `3 kg`, so that a column of those is questioned and not taken for text."""
+    return is_number(cell) or _FORMATTED.fullmatch(cell) is not None
+
+
+def read_table(path: Path, encoding: str | None = None, label: str | None = None) -> tuple[Sheet, str]:
+    """A table's columns, still as text, and its delimiter."""
+    rows, delimiter = read_cells(path, encoding)
+    sample = rows[:SAMPLE_ROWS]
+    usual = Counter(row.filled for row in reversed(sample)).most_common(1)[0][0]
+    votes: Counter[int] = Counter()
+    for row in sample:
+        if 2 * row.filled > usual:
+            votes.update(
+                {i: 2 if looks_numeric(c) else -1 for i, c in enumerate(row.cells) if not is_missing(c)}
+            )
+    numeric = {index for index, count in votes.items() if count > 0}
+    label_names = {*LABEL_COLUMNS, plain(label or "label")}
+
+    def is_data(row: Row) -> bool:
+        cells = [cell for index, cell in enumerate(row.cells) if index in numeric and not is_missing(cell)]
+        if not cells or 2 * row.filled <= usual or not all(map(looks_numeric, cells)):
+            return False
+        # Features may be named by numbers, as in `400,410,label`.
+        return not any(
+            plain(cell) in label_names and sum(cell in other.cells for other in sample) == 1
+            for cell in row.cells
+            if not is_number(cell)
+        )
+
+    return arrange(str(path), rows, is_data), delimiter
+
+
+def read_rows(path: Path, columns: Sequence[str]) -> list[Sample]:
+    """Every row of a table, for a model whose features are `columns`. Other columns are ignored."""
+    sheet, delimiter = read_table(path)
+    by_place = not any(column.named for column in sheet.columns) and len(sheet.columns) == len(columns)
+    features = sheet.columns if by_place else [sheet.require(name) for name in columns]
+    values = to_numbers(sheet, features, delimiter)
+    for row, column in np.argwhere(np.isnan(values))[:1]:
+        raise UsageError(
+            f"{path}, line {sheet.lines[row]}: {features[column].name!r} has no value. "
+            "Fill it in, or remove the row."
+        )
+    label = sheet.first_of(name for name in LABEL_COLUMNS if name not in map(plain, columns))
+    return [
+        Sample(sheet.place(index), row, cell_label(label.cells[index]) or None if label else None)
+        for index, row in enumerate(values)
+    ]
