@@ -1,14 +1,17 @@
 """Built-in backbones. Listing them imports neither torch nor timm."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from zoo.hookspecs import hookimpl
 from zoo.protocols import Backbone, BackboneFamily, BackboneRequest, BackboneSpec, lazy
 from zoo_plugins.backbones import local
-from zoo_plugins.backbones.facts import NO_WEIGHTS, dinov2_size, on_imagenet
-from zoo_plugins.backbones.options import Dinov2Options, TimmOptions, WeightsOptions
+from zoo_plugins.backbones.facts import KERAS_SUFFIXES, NO_WEIGHTS, dinov2_size, on_imagenet
+from zoo_plugins.backbones.options import Dinov2Options, KerasOptions, TimmOptions, WeightsOptions
 
+KERAS = "keras"
 TORCHVISION = "torchvision/"
 
 
@@ -27,6 +30,7 @@ def zoo_backbones() -> Iterator[BackboneSpec | BackboneFamily]:
         _lazy("torchvision_models:members"),
         summary="every torchvision classifier, as torchvision/NAME",
     )
+    yield BackboneFamily(KERAS, _keras, summary="a .keras, .h5 or .json file that Keras saved")
     yield BackboneFamily("local", local.find, summary="a folder in timm's hub layout, or a weights file")
     # Last, since asking it means importing timm.
     yield BackboneFamily(
@@ -61,6 +65,14 @@ def pretrained() -> Iterator[BackboneSpec]:
 def _scratch(name: str, size: int | None, summary: str) -> BackboneSpec:
     factory = _lazy(f"scratch:{name.replace('-', '_')}")
     return BackboneSpec(name, factory, size, NO_WEIGHTS, summary=f"from scratch: {summary}")
+
+
+def _keras(name: str) -> BackboneSpec | None:
+    path = Path(name).expanduser()
+    if name != KERAS and not (path.suffix.lower() in KERAS_SUFFIXES and path.is_file()):
+        return None
+    factory = partial(_lazy("keras_models:build"), None if name == KERAS else path)
+    return BackboneSpec(name, factory, options=KerasOptions)
 
 
 def _lazy(target: str) -> Callable[..., Any]:

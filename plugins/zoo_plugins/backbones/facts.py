@@ -2,7 +2,11 @@
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+RANDOM = "none"
+SAVED = "saved"
+"""Stands in a model folder for the local file that the weights first came from."""
 NO_WEIGHTS = "no pretrained weights"
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5", ".json")
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from zoo.errors import UsageError
 from zoo.protocols import Backbone, BackboneRequest, BackboneSpec
-from zoo_plugins.backbones.facts import WEIGHT_SUFFIXES
+from zoo_plugins.backbones.facts import KERAS_SUFFIXES, WEIGHT_SUFFIXES
 
 
 def find(name: str) -> BackboneSpec | None:
     path = Path(name).expanduser()
     if not path.exists():
-        if path.suffix in WEIGHT_SUFFIXES:
+        if path.suffix.lower() in WEIGHT_SUFFIXES + KERAS_SUFFIXES:
             raise UsageError(f"The backbone {name} does not exist. Check the path.")
         return None
     from zoo_plugins.backbones import timm_models, torchvision_models, weights

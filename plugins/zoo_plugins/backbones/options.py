@@ -27,3 +27,14 @@ class Dinov2Options(TimmOptions):
 class TorchvisionOptions(WeightsOptions):
     tag: str = "DEFAULT"
     """Which of torchvision's weights, such as "IMAGENET1K_V1"."""
+
+
+class KerasOptions(Options):
+    preprocessing: Literal["0..1", "0..255", "-1..1", "caffe", "torch"] | None = None
+    """What the model was trained on. Keras files don't record it."""
+    backend: Literal["tensorflow", "theano"] | None = None
+    """What the model was trained with, where the file leaves that open."""
+    weights: str | None = None
+    """The HDF5 file that goes with a JSON architecture, or "none" for random weights."""
+    architecture: str | None = None
+    """Written into a model folder, so that it opens without the Keras file."""

@@ -124,6 +124,9 @@ def build(name: str, options: TimmOptions, request: BackboneRequest) -> Backbone
     elif not state and options.classes is not None:
         cfg = dataclasses.replace(cfg, num_classes=options.classes)
 
+    # timm slowly copies a state_dict that it is handed. But it gets no file that it might unpickle.
+    source = {"file": str(path)} if path and path.suffix == ".safetensors" else {"state_dict": state}
+
     def create(size: sizes.Size) -> nn.Module:
         arguments = {"global_pool": config.global_pool, **config.model_args, "num_classes": cfg.num_classes}
         if cfg.fixed_input_size:
@@ -132,9 +135,7 @@ def build(name: str, options: TimmOptions, request: BackboneRequest) -> Backbone
         return timm.create_model(
             name,
             pretrained=state is not None,
-            pretrained_cfg=dataclasses.replace(
-                cfg, state_dict=state and dict(state), source=None, custom_load=False
-            ),
+            pretrained_cfg=dataclasses.replace(cfg, source=None, custom_load=False, **source),
             pretrained_cfg_overlay=None,
             checkpoint_path=None,
             **arguments,
@@ -151,7 +152,7 @@ def build(name: str, options: TimmOptions, request: BackboneRequest) -> Backbone
         classifier=classifier,
         mean=tuple(cfg.mean),
         std=tuple(cfg.std),
-        pretrained=options.weights != weights.RANDOM,
+        pretrained=options.weights != facts.RANDOM,
         licence=weights.licence(options, _licence(cfg)),
         fine_tune_rate=facts.fine_tune_rate(name, batch_norm=classifiers.has_batch_norm(model)),
         choice=weights.portable(name, options, classes=cfg.num_classes),

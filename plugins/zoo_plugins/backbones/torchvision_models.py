@@ -93,7 +93,7 @@ def build(architecture: str, options: TorchvisionOptions, request: BackboneReque
         classifier=head,
         mean=tuple(mean),
         std=tuple(std),
-        pretrained=options.weights != weights.RANDOM,
+        pretrained=options.weights != facts.RANDOM,
         licence=weights.licence(options, _licence(published)),
         fine_tune_rate=facts.fine_tune_rate(name, batch_norm=classifiers.has_batch_norm(model)),
         choice=weights.portable(

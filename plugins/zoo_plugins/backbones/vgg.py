@@ -41,7 +41,7 @@ def build(options: WeightsOptions, request: BackboneRequest) -> Backbone:
         classifier="predictions",
         mean=facts.IMAGENET_MEAN,
         std=facts.IMAGENET_STD,
-        pretrained=options.weights != weights.RANDOM,
+        pretrained=options.weights != facts.RANDOM,
         licence=weights.licence(options, facts.on_imagenet("bsd-3-clause")),
         fine_tune_rate=facts.fine_tune_rate("vgg16", batch_norm=False),
         choice=weights.portable("vgg16", options, classes=classes),

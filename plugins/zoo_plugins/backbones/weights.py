@@ -16,15 +16,11 @@ from torch.overrides import TorchFunctionMode
 from zoo.errors import UsageError, ZooError
 from zoo.options import Choice
 from zoo.protocols import BackboneRequest
-from zoo_plugins.backbones.facts import NO_WEIGHTS, WEIGHT_SUFFIXES
+from zoo_plugins.backbones.facts import NO_WEIGHTS, RANDOM, SAVED, WEIGHT_SUFFIXES
 from zoo_plugins.backbones.options import WeightsOptions
 
 P = ParamSpec("P")
 State: TypeAlias = dict[str, Tensor]
-
-RANDOM = "none"
-SAVED = "saved"
-"""Stands in a model folder for the local file that the weights first came from."""
 
 
 def requested(

@@ -1,0 +1,137 @@
+"""Keras files as backbones."""
+
+from pathlib import Path
+
+from torch import nn
+
+from zoo.errors import UsageError
+from zoo.graph.keras import files
+from zoo.graph.keras.architecture import Architecture
+from zoo.graph.keras.assembly import assemble, check_supported
+from zoo.graph.keras.modules import ToBgr, ToGrey
+from zoo.graph.keras.site import WrongShape
+from zoo.options import Choice
+from zoo.protocols import Backbone, BackboneRequest
+from zoo_plugins.backbones import KERAS, facts
+from zoo_plugins.backbones.options import KerasOptions
+
+Triple = tuple[float, float, float]
+PREPROCESSING: dict[str, tuple[Triple, Triple]] = {
+    "0..1": ((0.0,) * 3, (1.0,) * 3),
+    "0..255": ((0.0,) * 3, (1 / 255,) * 3),
+    "-1..1": ((0.5,) * 3, (0.5,) * 3),
+    "caffe": ((123.68 / 255, 116.779 / 255, 103.939 / 255), (1 / 255,) * 3),
+    "torch": (facts.IMAGENET_MEAN, facts.IMAGENET_STD),
+}
+"""The mean and deviation for RGB from 0 to 1. Caffe's channels are then reversed."""
+FREE_SIDE = 224
+
+
+def build(path: Path | None, options: KerasOptions, request: BackboneRequest) -> Backbone:
+    """`path` is None for an architecture that a model folder holds."""
+    with files.blaming(path or "the Keras model"):
+        architecture = _architecture(path, options)
+        check_supported(architecture.graph)
+        weights = None
+        if request.weights and options.weights != facts.RANDOM:
+            weights, recorded = files.read_weights(_weights_file(path, options), architecture.graph)
+            architecture = architecture.model_copy(update={"backend": recorded or architecture.backend})
+        architecture = _settled(architecture, options, ask=weights is not None)
+        own = _own_shape(architecture)
+        shape = _requested_shape(own, request)
+        try:
+            module, classifier = assemble(architecture, weights, shape, _conversions(architecture, options))
+        except WrongShape as error:
+            if shape == own:
+                raise
+            raise UsageError(f"its weights fit only its own size, {own[2]}x{own[1]}: {error}") from error
+    mean, std = PREPROCESSING[options.preprocessing or "0..1"]
+    settings = options.model_dump(include={"preprocessing"}, exclude_none=True)
+    return Backbone(
+        module=module,
+        input_shape=shape,
+        classifier=classifier,
+        mean=mean,
+        std=std,
+        pretrained=options.weights != facts.RANDOM,
+        licence="that of the Keras file",
+        fine_tune_rate=1e-4,
+        choice=Choice(
+            name=KERAS,
+            **settings,
+            weights=facts.RANDOM if options.weights == facts.RANDOM else facts.SAVED,
+            architecture=architecture.model_dump_json(exclude_defaults=True),
+        ),
+    )
+
+
+def _architecture(path: Path | None, options: KerasOptions) -> Architecture:
+    if path:
+        return files.read_architecture(path)
+    if options.architecture is None:
+        raise UsageError("give the Keras file's path as the backbone, as in model.keras.")
+    return Architecture.model_validate_json(options.architecture)
+
+
+def _weights_file(path: Path | None, options: KerasOptions) -> Path:
+    if options.weights not in (None, facts.SAVED):
+        path = Path(str(options.weights)).expanduser()
+        if not path.is_file():
+            raise UsageError(f"the weights file {path} does not exist.")
+    if path is None or path.suffix.lower() == ".json":
+        raise UsageError(
+            "an architecture alone holds no weights. Give the HDF5 file as the option `weights`."
+        )
+    return path
+
+
+def _is_picture(architecture: Architecture) -> bool:
+    return len(architecture.input_shape) == 3 and architecture.input_shape[0] in (1, 3)
+
+
+def _settled(architecture: Architecture, options: KerasOptions, *, ask: bool) -> Architecture:
+    """The architecture with its backend. With `ask`, what the file leaves open must have been stated."""
+    recorded = architecture.backend
+    if recorded and options.backend and recorded != options.backend:
+        raise UsageError(
+            f"it was saved by {recorded}, not {options.backend}. Leave out the option `backend`."
+        )
+    questions = []
+    if options.preprocessing is None and _is_picture(architecture):
+        questions.append(
+            "Keras files don't record how pictures were prepared. Set the option `preprocessing` to one of "
+            f"{', '.join(PREPROCESSING)}."
+        )
+    if not (recorded or options.backend) and architecture.backend_matters:
+        questions.append(
+            "The file doesn't record its backend, and Theano's kernels are flipped. Set the option `backend` "
+            "to tensorflow or theano."
+        )
+    if ask and questions:
+        raise UsageError(" ".join(questions))
+    return architecture.model_copy(update={"backend": recorded or options.backend})
+
+
+def _own_shape(architecture: Architecture) -> tuple[int, ...]:
+    shape = tuple(side or FREE_SIDE for side in architecture.input_shape)
+    return (3, *shape[1:]) if _is_picture(architecture) else shape
+
+
+def _requested_shape(own: tuple[int, ...], request: BackboneRequest) -> tuple[int, ...]:
+    shape = request.input_shape or own
+    if len(shape) != len(own) or shape[0] != own[0]:
+        raise UsageError(f"it takes inputs of shape {own}, but the data's are {shape}.")
+    return shape
+
+
+def _conversions(architecture: Architecture, options: KerasOptions) -> dict[str, nn.Module]:
+    """The layers that turn normalised RGB into what the model was trained on."""
+    if not _is_picture(architecture):
+        if options.preprocessing:
+            raise UsageError("it takes no RGB or grey pictures. Leave out the option `preprocessing`.")
+        return {}
+    if architecture.input_shape[0] == 3:
+        return {"to_bgr": ToBgr()} if options.preprocessing == "caffe" else {}
+    if options.preprocessing in ("caffe", "torch"):
+        raise UsageError(f"it takes grey pictures, and {options.preprocessing} preprocessing is for colour.")
+    return {"to_grey": ToGrey()}

@@ -1,0 +1,137 @@
+"""Each kind of Keras layer as a PyTorch module, with its weights."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.errors import ZooError
+from zoo.graph.keras import activations, windows
+from zoo.graph.keras.modules import MERGES, Affine, ChannelAffine, Merge, Reshape
+from zoo.graph.keras.site import Site
+
+
+def _dense(site: Site) -> nn.Module:
+    if len(site.shape) != 1:
+        raise ZooError("a Dense layer on a whole picture is not supported. Use a 1x1 Conv2D in its place.")
+    layer = nn.Linear(site.shape[0], site.config["units"], bias=site.config.get("use_bias", True))
+    if site.arrays is not None:
+        layer.weight.copy_(site.reordered(site.take(layer.in_features, layer.out_features)).T)
+    site.order = None
+    return windows.biased(site, layer)
+
+
+def _batch_norm(site: Site) -> nn.Module:
+    if site.axis() != 1 or site.config.get("mode", 0) != 0 or site.config.get("renorm"):
+        raise ZooError("batch-norm is supported only over channels, with running statistics.")
+    kind = nn.BatchNorm2d if len(site.shape) == 3 else nn.BatchNorm1d
+    norm = kind(site.shape[0], eps=site.config["epsilon"], momentum=1 - site.config["momentum"])
+    if site.arrays is not None:
+        # Keras 1 calls the last `running_std`, but it is the variance too.
+        stored = {"weight": "scale", "bias": "center", "running_mean": None, "running_var": None}
+        for name, switch in stored.items():
+            if switch is None or site.config.get(switch, True):
+                getattr(norm, name).copy_(site.reordered(site.take(site.shape[0])))
+    return norm
+
+
+def _reshape(site: Site) -> nn.Module:
+    count, rank = math.prod(site.shape), len(site.shape) + 1
+    before = site.keras_axes(rank)
+    if site.config.get("data_format") == "channels_first" and rank == 4:
+        before = (before[0], *before[2:], before[1])
+    target = torch.empty(count).reshape(site.config.get("target_shape", [-1])).shape
+    if len(target) not in (1, 3):
+        raise ZooError(f"the shape {tuple(target)} is neither a picture nor a row of numbers.")
+    after = np.argsort(site.keras_axes(len(target) + 1)).tolist()
+    order = np.arange(count).reshape(1, *(((1, *site.shape)[axis]) for axis in before[1:]))
+    order = order.transpose(np.argsort(before)).ravel()
+    in_order = bool((order == np.arange(count)).all())
+    # Plain PyTorch modules wherever they will do, since width edits know how to pass through them.
+    if len(target) == 1 and (in_order or site.feeds_dense):
+        site.order = None if in_order else order
+        return nn.Flatten()
+    if rank == 2 and target[after[1] - 1] == count:
+        return nn.Unflatten(1, (-1, 1, 1))
+    return Reshape(before, target, after)
+
+
+def _merge(site: Site) -> nn.Module:
+    kind, constants = site.node.kind, site.config.get("constants")
+    if kind == "Concatenate":
+        return Merge(kind, site.axis())
+    if constants:
+        (constant,) = constants
+        return Affine(constant, 0.0) if kind == "Multiply" else Affine(1.0, constant)
+    if len(site.node.inputs) < 2:
+        raise ZooError("merging with a fixed array, or with branches inside the layer, is not supported.")
+    return Merge(kind)
+
+
+def _rescaling(site: Site) -> nn.Module:
+    scale, offset = site.config["scale"], site.config.get("offset", 0.0)
+    if np.isscalar(scale) and np.isscalar(offset):
+        return Affine(site.config["scale"], site.config.get("offset", 0.0))
+    return _per_channel(site, torch.tensor(scale), torch.tensor(offset))
+
+
+def _normalization(site: Site) -> nn.Module:
+    if site.config.get("invert") or site.config.get("axis") in (None, []) or site.axis() != 1:
+        raise ZooError("Normalization is supported only over channels, and not inverted.")
+    if site.config.get("mean") is not None:
+        mean, variance = torch.tensor(site.config["mean"]), torch.tensor(site.config["variance"])
+    elif site.arrays is not None:
+        mean, variance, _count = site.take(site.shape[0]), site.take(site.shape[0]), site.take()
+    else:
+        mean, variance = torch.tensor(0.0), torch.tensor(1.0)
+    scale = 1 / variance.sqrt().clamp(min=1e-7)
+    return _per_channel(site, scale, -mean * scale)
+
+
+def _per_channel(site: Site, scale: Tensor, offset: Tensor) -> nn.Module:
+    shape = (site.shape[0], *(1,) * (len(site.shape) - 1))
+    scale, offset = (x.float().flatten().expand(shape[0]).reshape(shape).clone() for x in (scale, offset))
+    return ChannelAffine(scale, offset)
+
+
+TRAINING_NOISE = (
+    *("AlphaDropout", "GaussianDropout", "GaussianNoise", "ActivityRegularization"),
+    *(
+        "RandomBrightness",
+        "RandomContrast",
+        "RandomFlip",
+        "RandomRotation",
+        "RandomTranslation",
+        "RandomZoom",
+    ),
+)
+"""Layers that do nothing to a trained model's answers."""
+
+CONVERTERS: dict[str, Callable[[Site], nn.Module]] = {
+    "Conv2D": windows.convolution,
+    "DepthwiseConv2D": windows.depthwise,
+    "SeparableConv2D": windows.separable,
+    "MaxPooling2D": windows.pooling,
+    "AveragePooling2D": windows.pooling,
+    "GlobalMaxPooling2D": windows.global_pooling,
+    "GlobalAveragePooling2D": windows.global_pooling,
+    "ZeroPadding2D": windows.border,
+    "Cropping2D": windows.border,
+    "Dense": _dense,
+    "BatchNormalization": _batch_norm,
+    "Flatten": _reshape,
+    "Reshape": _reshape,
+    "Rescaling": _rescaling,
+    "Normalization": _normalization,
+    "Activation": lambda site: activations.activation(site) or nn.Identity(),
+    "Softmax": lambda site: activations.softmax(site) or nn.Identity(),
+    "ReLU": activations.relu,
+    "LeakyReLU": activations.leaky_relu,
+    "ELU": lambda site: nn.ELU(site.config["alpha"]),
+    "Dropout": lambda site: nn.Dropout(site.config["rate"]),
+    "SpatialDropout2D": lambda site: nn.Dropout2d(site.config["rate"]),
+    **dict.fromkeys([*MERGES, "Concatenate"], _merge),
+    **dict.fromkeys(["Identity", *TRAINING_NOISE], lambda site: nn.Identity()),
+}

@@ -1,0 +1,109 @@
+"""What Keras has and `torch.nn` lacks."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import torch
+from torch import Tensor, nn
+
+
+class KerasModel(nn.Module):
+    """Layers under their own names, and what each of them reads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._reads: dict[str, tuple[str, ...]] = {}
+        """The empty name is the model's input."""
+        self._result = ""
+
+    def add_layer(self, name: str, layer: nn.Module, inputs: Sequence[str]) -> None:
+        self.add_module(name, layer)
+        self._reads[name] = tuple(inputs)
+
+    def end_at(self, name: str) -> None:
+        self._result = name
+
+    def forward(self, x: Tensor) -> Tensor:
+        values = {"": x}
+        for name, inputs in self._reads.items():
+            values[name] = getattr(self, name)(*(values[source] for source in inputs))
+        return values[self._result]
+
+
+MERGES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Add": operator.add,
+    "Average": operator.add,
+    "Subtract": operator.sub,
+    "Multiply": operator.mul,
+    "Maximum": torch.maximum,
+    "Minimum": torch.minimum,
+}
+
+
+class Merge(nn.Module):
+    def __init__(self, kind: str, axis: int = 1) -> None:
+        super().__init__()
+        self.kind, self.axis = kind, axis
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        if self.kind == "Concatenate":
+            return torch.cat(inputs, dim=self.axis)
+        merged = reduce(MERGES[self.kind], inputs)
+        return merged / len(inputs) if self.kind == "Average" else merged
+
+
+class Affine(nn.Module):
+    """`x * scale + offset`, with one number for all channels."""
+
+    def __init__(self, scale: float, offset: float) -> None:
+        super().__init__()
+        self.scale, self.offset = scale, offset
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.offset
+
+
+class ChannelAffine(nn.Module):
+    """`x * scale + offset`, with fixed numbers for each channel."""
+
+    is_vertex = True
+    scale: Tensor
+    offset: Tensor
+
+    def __init__(self, scale: Tensor, offset: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("scale", scale)
+        self.register_buffer("offset", offset)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.offset
+
+
+class Reshape(nn.Module):
+    """A reshape that sees the axes in Keras's order. `before` and `after` are permutations."""
+
+    is_vertex = True
+
+    def __init__(self, before: Sequence[int], shape: Sequence[int], after: Sequence[int]) -> None:
+        super().__init__()
+        self.before, self.shape, self.after = tuple(before), tuple(shape), tuple(after)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(self.before).flatten(1).unflatten(1, self.shape).permute(self.after)
+
+
+class ToGrey(nn.Module):
+    """RGB to one channel, with the weights that Pillow and OpenCV use."""
+
+    is_vertex = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        return 0.299 * x[:, 0:1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:3]
+
+
+class ToBgr(nn.Module):
+    is_vertex = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x[:, 2:3], x[:, 1:2], x[:, 0:1]], dim=1)
