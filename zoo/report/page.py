@@ -1,19 +1,27 @@
-"""The report: one HTML file that needs nothing else."""
+"""The report: one HTML file that needs nothing else. The templates say what is shown, and how much of it."""
 
-from collections.abc import Callable
-from html import escape
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import jinja2
+from markupsafe import Markup
 from numpy.typing import NDArray
 
+from zoo.data.samples import Sample, Skipped
 from zoo.deploy.contract import Metadata
 from zoo.deploy.predictor import Predictor
 from zoo.files import whole_file
+from zoo.report import confusion, decisions, plots, thumbnails, wording
 from zoo.report.metrics import Evaluation
+from zoo.report.paths import Paths, without_folders
 from zoo.report.run import Run
-from zoo.report.wording import headline
-from zoo.text import printable
+from zoo.text import counted, printable
+
+_LONGEST_NAME = 100
+_LARGEST_DIAGRAM = 400_000
 
 
 def write_run_report(
@@ -25,10 +33,93 @@ def write_run_report(
     diagram: str,
     preprocess: Callable[[NDArray[Any]], NDArray[Any]],
 ) -> None:
-    write_evaluation_report(path, run.evaluation, run.metadata, run.name)
+    """Write a training run's page.
+
+    `summary` is the network's, as a dictionary, and `diagram` is its SVG. `preprocess` turns uint8
+    `[n, height, width, 3]` pictures of the network's size into the `[n, channels, height, width]` that it sees.
+    """
+    geometry, audit, drawing = run.metadata.geometry, run.audit, diagram.encode(errors="replace")
+    copies = [sample for found in (*audit.duplicates, *audit.conflicts, *audit.leaks) for sample in found]
+    _write(
+        path,
+        "run.html",
+        run.evaluation,
+        run.metadata,
+        paths=_paths(run.evaluation, [*run.train, *copies], audit.unreadable),
+        name=run.name,
+        run=run,
+        trained=Counter(sample.label for sample in run.train),
+        curves=plots.learning_curves(run.epochs, run.kept_epoch),
+        regions=decisions.regions(predictor, run.train) if len(run.metadata.columns) == 2 else None,
+        stages=thumbnails.stages(run.train, geometry, preprocess) if geometry else [],
+        summary=summary,
+        # As a picture, the diagram shares no styles or ids with the page.
+        diagram=thumbnails.data_uri(drawing, "svg+xml") if 0 < len(drawing) <= _LARGEST_DIAGRAM else None,
+        file_size=predictor.path.stat().st_size,
+        recipe=without_folders(run.recipe),
+    )
 
 
 def write_evaluation_report(path: Path, evaluation: Evaluation, metadata: Metadata, name: str) -> None:
-    page = f"<!doctype html><meta charset=utf-8><h1>{escape(printable(name))}</h1><p>{headline(evaluation)}"
-    with whole_file(path) as partial:
-        partial.write_text(page, encoding="utf-8")
+    """Write the page of a model's answers on some data."""
+    _write(path, "evaluation.html", evaluation, metadata, paths=_paths(evaluation), name=name)
+
+
+def _paths(evaluation: Evaluation, samples: Sequence[Sample] = (), skipped: Sequence[Skipped] = ()) -> Paths:
+    ids = [sample.id for sample in (*samples, *(answer.sample for answer in evaluation.answers))]
+    return Paths(ids + [item.path for item in (*skipped, *evaluation.skipped)])
+
+
+def _write(path: Path, template: str, evaluation: Evaluation, metadata: Metadata, **context: Any) -> None:
+    page = (
+        _environment()
+        .get_template(template)
+        .render(
+            evaluation=evaluation,
+            metadata=metadata,
+            noun="picture" if metadata.geometry else "row",
+            thumbnails=partial(thumbnails.thumbnails, geometry=metadata.geometry),
+            **context,
+        )
+    )
+    with whole_file(Path(path)) as written:
+        written.write_text(printable(page), encoding="utf-8")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("zoo.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+    environment.filters |= {
+        "clipped": _clipped,
+        "counted": counted,
+        "name": _name,
+        "percent": wording.percent,
+        "span": wording.span,
+        "thousands": "{:,}".format,
+    }
+    environment.globals |= {
+        "colours": decisions.COLOURS,
+        "confusion": confusion,
+        "headline": wording.headline,
+        "inequality": decisions.inequality,
+        "plots": plots,
+        "zip": zip,
+    }
+    return environment
+
+
+def _clipped(text: str, limit: int = _LONGEST_NAME) -> str:
+    """Cut from the middle: long names tend to differ at their ends."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-(limit // 2) :]}"
+
+
+def _name(text: str, limit: int = _LONGEST_NAME) -> Markup:
+    """A user's name for something, set apart so that right-to-left script can't reorder the words around it."""
+    return Markup("<bdi>{}</bdi>").format(_clipped(text, limit))

@@ -1,0 +1,163 @@
+"""Shows what drove an answer, by hiding parts of the picture in turn. It needs only the ONNX file."""
+
+import itertools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from PIL import Image
+
+from zoo.data.decode import Decodable
+from zoo.data.geometry import Geometry
+from zoo.deploy.predictor import Prediction, Predictor
+from zoo.errors import UsageError, did_you_mean
+from zoo.files import whole_file
+from zoo.progress import bar, notice, shown
+
+_CELLS = 49
+"""About how many cells the picture is divided into. Each costs a little more than one pass."""
+_SIDE = 640
+"""The longer side of the heat map."""
+_SLIGHT = 0.05
+"""A change in log odds that is not worth full colour, even if it is the largest."""
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+_WARM = np.array([(200, 20, 40), (240, 70, 20), (255, 160, 0), (255, 235, 80)])
+_COOL = np.array([40, 120, 255])
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    prediction: Prediction
+    label: str
+    """The class that is explained."""
+    heat: NDArray[np.float32]
+    """For each pixel of the heat map, how far the class's log odds fall when the area around it is hidden.
+    It is 0 where the model does not look."""
+    path: Path
+    """Where the heat map was written."""
+
+    def __repr__(self) -> str:
+        return f"Explanation({self.label!r}, {str(self.path)!r})"
+
+
+def explain(
+    model: str | os.PathLike[str] | Predictor,
+    image: str | os.PathLike[str] | Image.Image | NDArray[Any],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    label: str | None = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> Explanation:
+    """Write a heat map of the evidence for the model's answer, or for `label`.
+
+    `output` is a file or an existing folder, by default the current one. In a folder no file is replaced.
+    """
+    with shown(progress):
+        predictor = model if isinstance(model, Predictor) else Predictor(model, device)
+        geometry = predictor.metadata.geometry
+        if geometry is None:
+            raise UsageError(
+                "Only pictures can be explained, and this model takes a table. See its report.html."
+            )
+        if label is not None and label not in predictor.labels:
+            raise UsageError(f"The model has no class {label!r}.{did_you_mean(label, predictor.labels)}")
+        source = image if isinstance(image, Image.Image | np.ndarray) else Path(image).expanduser()
+        if isinstance(source, Path) and not source.is_file():
+            raise UsageError(f"{source} is not a file. Give one picture.")
+        path = _destination(source, Path(output or ".").expanduser())
+
+        picture = geometry.read(source)
+        [prediction] = predictor.predict([source])
+        label = prediction.label if label is None else label
+        cells = _occlude(predictor, geometry, picture, predictor.labels.index(label))
+        if cells.max() < _SLIGHT:
+            notice(f"No single part of the picture speaks for {label!r}: hiding any one changes little.")
+
+        view = _scaled(picture, _SIDE / max(picture.size))
+        heat, seen = _spread(cells, geometry, view)
+        with whole_file(path) as partial:
+            _painted(view, heat, seen).save(partial, quality=92)
+        return Explanation(prediction, label, heat, path)
+
+
+def _destination(source: Decodable, output: Path) -> Path:
+    name = source if isinstance(source, Path) else getattr(source, "filename", "")
+    if output.is_dir():
+        stem = f"{Path(name).stem[:50] or 'picture'}-heatmap"
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(path for name in names if not (path := output / f"{name}.png").exists())
+    if name and output.exists() and Path(name).exists() and output.samefile(name):
+        raise UsageError(f"{output} is the picture itself. Give the heat map another name.")
+    if output.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"{output} must be a folder that exists, or end in one of {', '.join(_SUFFIXES)}.")
+    return output
+
+
+def _occlude(predictor: Predictor, geometry: Geometry, picture: Image.Image, target: int) -> NDArray[Any]:
+    """The fall in log odds for each cell of the part that the model sees."""
+    start, end, scaled = geometry.plan(np.array(picture.size[::-1]))
+    # The file cuts and scales the picture itself on each pass, so give it no more pixels than it keeps.
+    pixels = np.array(_scaled(picture, min(1.0, (scaled / (end - start)).max())))
+    start, end, scaled = geometry.plan(np.array(pixels.shape[:2]))
+    seen = pixels[start[0] : end[0], start[1] : end[1]]
+    # The commonest tone looks like background. A fixed grey could itself look like a defect.
+    cover = np.median(seen, axis=(0, 1))
+
+    def log_odds() -> float:
+        # The other classes' probabilities keep their precision long after the target's has rounded to 1.
+        probabilities = predictor.run(pixels[None])[0][0].astype(np.float64) + 1e-45
+        return float(np.log(probabilities[target] / np.delete(probabilities, target).sum()))
+
+    shape = np.sqrt(_CELLS * scaled / scaled[::-1]).round().clip(2, _CELLS // 2).astype(int)
+    rows, columns = map(_windows, seen.shape[:2], np.minimum(shape, seen.shape[:2]))
+    whole, falls = log_odds(), []
+    with bar("Explaining", len(rows) * len(columns)) as advance:
+        for window in itertools.product(rows, columns):
+            hidden = seen[window].copy()
+            seen[window] = cover
+            falls.append(whole - log_odds())
+            seen[window] = hidden
+            advance(1)
+    return sliding_window_view(np.reshape(falls, (len(rows), len(columns))), (2, 2)).mean(axis=(2, 3))
+
+
+def _windows(length: int, cells: int) -> list[slice]:
+    """Spans of two cells, overhanging both ends so that a cell at the edge is hidden as often as any other."""
+    edges = [0, *np.linspace(0, length, cells + 1).round().astype(int).tolist(), length]
+    return [slice(start, end) for start, end in zip(edges, edges[2:], strict=False)]
+
+
+def _spread(
+    cells: NDArray[Any], geometry: Geometry, view: Image.Image
+) -> tuple[NDArray[np.float32], tuple[slice, slice]]:
+    """A value for each pixel of `view`, and the part of it that the model sees."""
+    (top, left), (bottom, right), _ = geometry.plan(np.array(view.size[::-1]))
+    seen = np.s_[top:bottom, left:right]
+    heat = np.zeros(view.size[::-1], np.float32)
+    smooth = Image.fromarray(cells.astype(np.float32)).resize(
+        (right - left, bottom - top), Image.Resampling.BICUBIC
+    )
+    heat[seen] = np.asarray(smooth)
+    return heat, seen
+
+
+def _painted(view: Image.Image, heat: NDArray[Any], seen: tuple[slice, slice]) -> Image.Image:
+    """The picture in grey, so that all colour is evidence, and dark where the model does not look."""
+    grey = np.asarray(view.convert("L"), np.float32)[..., None]
+    ground = grey * 0.25
+    ground[seen] = 24 + grey[seen] * 0.75
+    level = heat / max(float(np.abs(heat).max()), _SLIGHT)
+    warm = np.dstack([np.interp(level, np.linspace(0.2, 1, len(_WARM)), channel) for channel in _WARM.T])
+    colour = np.where(level[..., None] > 0, warm, _COOL)
+    opacity = np.interp(np.abs(level), [0.1, 0.6, 1], [0, 0.55, 0.68])[..., None]
+    return Image.fromarray((ground * (1 - opacity) + colour * opacity).astype(np.uint8))
+
+
+def _scaled(picture: Image.Image, factor: float) -> Image.Image:
+    width, height = (max(1, round(side * factor)) for side in picture.size)
+    return picture.resize((width, height), Image.Resampling.BICUBIC)
