@@ -3,8 +3,15 @@
 A module whose class has `is_vertex = True` is never traced inside.
 """
 
+from functools import reduce
+from typing import TypeAlias
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+Affine: TypeAlias = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
+DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout, nn.FeatureAlphaDropout)
 
 
 class Layer(nn.Module):
@@ -29,3 +36,51 @@ class Layer(nn.Module):
 
     def extra_repr(self) -> str:
         return f"dropout={self.dropout}" if self.dropout else ""
+
+
+class GlobalPooling(nn.Module):
+    """Reduces a feature map, or a row of tokens, to `[batch, features]`."""
+
+    def __init__(self, mode: str = "average", channels_last: bool | None = None) -> None:
+        super().__init__()
+        self.mode = mode
+        self.channels_last = channels_last
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim == 2:
+            return x
+        last = x.ndim == 3 if self.channels_last is None else self.channels_last
+        axes = tuple(range(1, x.ndim - 1) if last else range(2, x.ndim))
+        return x.mean(axes) if self.mode == "average" else x.amax(axes)
+
+
+class Merge(nn.Module):
+    """Joins a list of tensors on axis 1, or combines them value by value."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        if self.kind == "merge":
+            return torch.cat(inputs, 1)
+        if self.kind == "average":
+            return reduce(torch.add, inputs) / len(inputs)
+        step = {"add": torch.add, "subtract": torch.sub, "product": torch.mul, "max": torch.maximum}
+        return reduce(step[self.kind], inputs)  # type: ignore[arg-type]
+
+
+def affine(part: object) -> Affine | None:
+    """The convolution or dense layer that a vertex's module is, or that it wraps with an activation."""
+    layer = part.layer if isinstance(part, Layer) else part
+    return layer if isinstance(layer, Affine) else None
+
+
+def is_activated(part: object) -> bool:
+    return isinstance(part, Layer) and not isinstance(part.activation, nn.Identity | None)
+
+
+def pooling_before(part: object) -> GlobalPooling:
+    """The pooling that turns a layer's input into `[batch, features]`."""
+    layer = affine(part)
+    return GlobalPooling(channels_last=None if layer is None else isinstance(layer, nn.Linear))

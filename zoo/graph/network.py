@@ -1,0 +1,150 @@
+"""What `GraphBuilder.build` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from zoo.errors import UsageError
+from zoo.graph import split as splitting
+from zoo.graph.configuration import FineTuneConfiguration
+from zoo.graph.edits import Build, Edit
+from zoo.graph.modules import pooling_before
+from zoo.graph.output import last_layer
+from zoo.graph.runner import Runner
+from zoo.graph.shapes import Shape, Value
+from zoo.graph.split import Split
+from zoo.graph.structure import Graph, tensors
+from zoo.graph.summary import Summary, summarise
+from zoo.graph.surgery import attach
+from zoo.protocols import Backbone
+
+
+@dataclass(frozen=True)
+class ParameterGroup:
+    """The trainable parameters of one vertex."""
+
+    name: str
+    parameters: tuple[nn.Parameter, ...]
+    is_new: bool
+    """Whether the build left it untrained."""
+    learning_rate: float | None
+    """With `l2`, the layer's own setting, which wins over the configuration's."""
+    l2: float | None
+
+
+class Network(Runner):
+    """A module made of named vertices. It gives a tensor, or a tuple if it has several outputs.
+
+    Shapes are those of one sample, in the order of `inputs` and `outputs`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        values: Mapping[str, Value],
+        backbone: Backbone | None,
+        configuration: FineTuneConfiguration,
+        builds: tuple[Build, ...],
+    ) -> None:
+        super().__init__(graph)
+        # Set directly, since a vertex may have any of these names.
+        vars(self).update(backbone=backbone, configuration=configuration, builds=builds)
+        self._values = {name: value.described() for name, value in values.items()}
+        self._drawn = {path: _glimpse(graph, path) for path in graph.new}
+        # Training mode first: it empties the caches that some modules filled while shapes were found.
+        self.train().eval()
+
+    backbone: Backbone | None
+    """The facts of the backbone that the network came from. Its `module` is an empty stand-in."""
+    configuration: FineTuneConfiguration
+    builds: tuple[Build, ...]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self._inputs)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self._graph.outputs)
+
+    @property
+    def input_shapes(self) -> tuple[Shape, ...]:
+        return splitting.shapes_of(self.inputs, self._values)
+
+    @property
+    def output_shapes(self) -> tuple[Shape, ...]:
+        return splitting.shapes_of(self.outputs, self._values)
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        """The edits of every build so far."""
+        return tuple(edit for build in self.builds for edit in build.edits)
+
+    @property
+    def output_layer(self) -> nn.Module:
+        """The last module with parameters on the way to the first output."""
+        graph = self.current_graph()
+        return self._part(graph.vertices[_output_vertex(graph)].target)
+
+    def summary(self, depth: int | None = None) -> Summary:
+        """A row for each vertex. With `depth`, containers that many levels down are one row each."""
+        return summarise(self.current_graph(), self._values, depth)
+
+    def parameter_groups(self) -> list[ParameterGroup]:
+        """A group for each trainable vertex, in running order. A shared parameter is in the first alone."""
+        graph, groups = self.current_graph(), []
+        seen: set[nn.Parameter] = set()
+        for name, vertex in graph.vertices.items():
+            if own := tuple(p for p in graph.parameters(name) if p.requires_grad and p not in seen):
+                seen.update(own)
+                rate, l2 = getattr(vertex.spec, "learning_rate", None), getattr(vertex.spec, "l2", None)
+                groups.append(ParameterGroup(name, own, graph.is_new(name), rate, l2))
+        return groups
+
+    def untrained(self) -> set[str]:
+        """The new layers whose weights are still as the build drew them."""
+        graph = self.current_graph()
+        return {path for path in graph.new if _glimpse(graph, path) == self._drawn[path]}
+
+    def mark_trained(self, but: Iterable[str] = ()) -> None:
+        """Count the new layers as new no longer."""
+        self._graph.new = self._graph.new.intersection(but)
+
+    def split(self) -> Split:
+        """The network cut where the frozen part ends. Both parts share its weights."""
+        return splitting.at_frozen_boundary(self.current_graph(), self._values)
+
+    def split_at_output_layer(self) -> Split:
+        """The network cut just before its output layer, whatever is frozen."""
+        graph = self.current_graph()
+        return splitting.before(graph, self._values, _output_vertex(graph))
+
+    def with_embedding(self) -> nn.Module:
+        """A module that shares the weights, and gives the first output with the output layer's input."""
+        graph = self.current_graph()
+        last = _output_vertex(graph)
+        embedding = next(name for name in graph.vertices[last].inputs if self._values[name].is_data)
+        if len(self._values[embedding].whole_shape) > 2:
+            embedding = attach(graph, ":embedding", pooling_before(graph.part(last)), embedding)
+        graph.outputs = [graph.outputs[0], embedding]
+        graph.drop(graph.vertices.keys() - graph.ancestors(graph.outputs) - set(graph.inputs))
+        both = Runner(graph)
+        both.training = self.training
+        return both
+
+
+def _output_vertex(graph: Graph) -> str:
+    name = last_layer(graph, graph.outputs[0])
+    if name is None:
+        raise UsageError("The network has no output layer. Add one with replace_head.")
+    return name
+
+
+def _glimpse(graph: Graph, path: str) -> list[float]:
+    """Enough of a part's weights to tell whether it has been trained since."""
+    flat = [tensor.detach().flatten() for tensor in tensors(graph.parts[path]).values()]
+    return torch.cat([tensor[:: 1 + len(tensor) // 64].float().cpu() for tensor in flat]).tolist()

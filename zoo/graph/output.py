@@ -1,0 +1,133 @@
+"""Finds the output layer, replaces it, and freezes what feeds it."""
+
+from collections.abc import Mapping
+
+from torch import nn
+from torch.nn import functional
+
+from zoo.errors import UsageError
+from zoo.graph import layers, surgery
+from zoo.graph.modules import GlobalPooling, affine, is_activated, pooling_before
+from zoo.graph.shapes import Probe, Value
+from zoo.graph.structure import Graph, Vertex, is_within
+
+# Words in the names of the operations that may follow a classifier and leave it one.
+_AFTER_LOGITS = (
+    "flatten",
+    "reshape",
+    "squeeze",
+    "pool",
+    "mean",
+    "identity",
+    "softmax",
+    "contiguous",
+    "dropout",
+)
+
+
+def operation(graph: Graph, vertex: Vertex) -> str:
+    """What a vertex does: its module's class, or its function's name."""
+    if vertex.kind == "module":
+        return type(graph.part(vertex.name)).__name__
+    if vertex.kind == "function":
+        return vertex.target.__name__
+    return vertex.target if vertex.kind == "method" else vertex.kind
+
+
+def is_dropout(vertex: Vertex) -> bool:
+    return vertex.target in (functional.dropout, functional.dropout1d, functional.dropout2d)
+
+
+def last_layer(graph: Graph, output: str) -> str | None:
+    """The last module with parameters on the way to an output."""
+    before = graph.ancestors([output])
+    modules = (name for name, v in reversed(graph.vertices.items()) if name in before and v.kind == "module")
+    return next((name for name in modules if graph.parameters(name)), None)
+
+
+def logits_layer(graph: Graph, values: Mapping[str, Value], output: str) -> str | None:
+    """The layer whose result reaches an output with no more done to it than reshaping, pooling or softmax."""
+    name = output
+    while not graph.parameters(name):
+        vertex = graph.vertices[name]
+        sources = [other for other in vertex.inputs if values[other].is_data]
+        if len(sources) != 1 or not any(word in operation(graph, vertex).lower() for word in _AFTER_LOGITS):
+            return None
+        name = sources[0]
+    return name
+
+
+def find_classifier(graph: Graph, values: Mapping[str, Value]) -> str | None:
+    """The layer that gives the first output's logits, judged by its form."""
+    output = graph.outputs[0]
+    name = logits_layer(graph, values, output)
+    if name is None or len(values[output].shape or ()) != 1:
+        return None
+    part = graph.part(name)
+    if layer := affine(part):
+        return name if layer.weight[0, 0].numel() == 1 and not is_activated(part) else None
+    return name if isinstance(graph.vertices[name].spec, layers.Head | layers.OwnModule) else None
+
+
+def _current_head(graph: Graph, probe: Probe) -> str | None:
+    if not graph.outputs:
+        raise UsageError("The network has no output. Name one with set_outputs.")
+    values = probe.require(graph, graph.outputs[:1])
+    found = find_classifier(graph, values)
+    if found and graph.vertices[found].spec:
+        return found
+    if graph.classifier is None:
+        return None
+    before = graph.ancestors(graph.outputs[:1])
+    if not any(is_within(name, graph.classifier) for name in before):
+        return None
+    members = graph.members(graph.classifier)
+    later = (graph.descendants(members) & before) - set(members)
+    return None if any(graph.vertices[n].spec and graph.parameters(n) for n in later) else graph.classifier
+
+
+def replace_head(graph: Graph, probe: Probe, spec: layers.Spec, own: nn.Module | None) -> None:
+    if not isinstance(spec, layers.Weighted | layers.OwnModule):
+        raise UsageError(f"A {type(spec).__name__} can't be a head. Use Head, Dense, Conv or an nn.Module.")
+    name = _current_head(graph, probe)
+    if name is None and graph.outputs[0] == "head" and isinstance(graph.part("head"), nn.Identity):
+        name = "head"  # What timm leaves in place of a classifier.
+    if name is None:
+        source, pooling = graph.outputs[0], GlobalPooling()
+        taken = {other.partition(".")[0] for other in graph.vertices}
+        name = next(n for n in ("head", *(f"head@{i}" for i in range(2, len(taken) + 3))) if n not in taken)
+    else:
+        source, pooling = _cut_head(graph, probe, name)
+    is_conv = isinstance(spec, layers.Conv) or isinstance(affine(own), nn.Conv2d)
+    if len(surgery.sample_shape(graph, probe, source)) > 1 and not is_conv:
+        source = surgery.attach(graph, f"{name}:pool", pooling, source)
+    surgery.place(graph, probe, name, spec, source, own)
+    graph.outputs[0] = surgery.attach(graph, f"{name}:logits", GlobalPooling(), name) if is_conv else name
+    graph.classifier = name
+
+
+def _cut_head(graph: Graph, probe: Probe, name: str) -> tuple[str, GlobalPooling]:
+    """Drop a head and what follows it. Gives its input, and the pooling that suits that."""
+    # Helpers that merge or flatten the head's input stay, since they define the features.
+    members = [
+        m for m in graph.members(name) if m not in (f"{name}:merge", f"{name}:flatten", f"{name}:pool")
+    ]
+    sources = surgery.feeders(graph, probe, members)
+    if len(sources) != 1:
+        raise UsageError(f"The head {name!r} has {len(sources)} inputs. Replace it with add_layer.")
+    first = next((layer for member in members if (layer := affine(graph.part(member)))), None)
+    graph.drop(graph.descendants(members) - (graph.ancestors(graph.outputs[1:]) - set(members)))
+    return sources[0], pooling_before(first)
+
+
+def freeze_features(graph: Graph, probe: Probe) -> None:
+    """Untrained layers stay trainable, and so does what they feed, whose inputs are about to change."""
+    head = _current_head(graph, probe)
+    last = head or last_layer(graph, graph.outputs[0])
+    features = set(graph.outputs[:1])
+    if last and (head or graph.vertices[last].spec):
+        features = graph.ancestors([graph.resolve(last)])
+        features -= {name for name in features if name == last or name.startswith(f"{last}.")}
+    else:
+        features = graph.ancestors(features)
+    graph.frozen |= features - graph.descendants(name for name in graph.vertices if graph.is_new(name))

@@ -1,0 +1,221 @@
+"""Turns a module into a graph with `torch.fx`, and names the vertices."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, fx, nn
+
+from zoo.graph.structure import Graph, Ref, Vertex, found, is_within, mapped, tensors, without_weights
+
+WHOLE = "model"
+"""The vertex of a network that can't be traced inside at all."""
+_LAYERS = (nn.modules.conv._ConvNd, nn.Linear, nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm)
+
+
+class _Scope(NamedTuple):
+    """A call of a container. Its name differs from its path from the second call on."""
+
+    path: str
+    name: str
+
+    def child(self, name: str) -> str:
+        return f"{self.name}.{name}" if self.name else name
+
+
+class _Tracer(fx.Tracer):
+    """One pass over a module, which records vertices in place of fx's numbered nodes."""
+
+    def __init__(self, root: nn.Module, shapes: Mapping[str, tuple[int, ...]], opaque: set[str]) -> None:
+        timm = sys.modules.get("timm.layers")
+        super().__init__(autowrap_functions=tuple(timm.get_notrace_functions()) if timm else ())
+        self.shapes, self.opaque = shapes, opaque
+        self.paths = {id(tensor): path for path, tensor in tensors(root).items()}
+        self.reserved = {path for path, _ in root.named_modules()} | set(self.paths.values())
+        self.taken: set[str] = set()
+        self.stack = [_Scope("", "")]
+        self.vertices: dict[str, Vertex] = {}
+        self.owners: dict[str, str] = {}
+        """The path of the module in whose `forward` each vertex arose."""
+        self.constants: dict[str, Tensor] = {}
+        self.outputs: list[str] = []
+        self.nodes: dict[int, fx.Node] = {}
+        self.overwritten: dict[str, str] = {}
+        self.writers: list[str] = []
+        self.trace(root)
+
+    def create_args_for_root(self, *_args: Any, **_kwargs: Any) -> tuple[Any, list[Any]]:
+        # Calling the root as a user does leaves optional arguments, such as attn_mask, at their defaults.
+        def call(*inputs: fx.Proxy) -> None:
+            self.outputs = [self._ref(proxy.node).name for proxy in found(self.root(*inputs), fx.Proxy)]
+
+        return call, [self.create_proxy("placeholder", name, (), {}) for name in self.shapes]
+
+    def call_module(self, m: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        path = self.path_of_module(m) if m is not self.root else ""
+        if path not in self.opaque and not _is_leaf(m, path):
+            self.stack.append(_Scope(path, self._name_call(path) if path else ""))
+            try:
+                return forward(*args, **kwargs)
+            except Exception:
+                # User code meets a proxy with any kind of error. The next pass has this module as a leaf.
+                self.opaque.add(path)
+            finally:
+                self.stack.pop()
+        return self.create_proxy("call_module", path or WHOLE, args, kwargs)
+
+    def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: Any) -> Any:
+        # Buffers too: what is computed from one must follow the weights that are loaded later.
+        return self.proxy(self.create_arg(attr_val)) if id(attr_val) in self.paths else attr_val
+
+    def create_arg(self, a: Any) -> Any:
+        if isinstance(a, nn.Module):
+            raise fx.proxy.TraceError("A module is passed as an argument.")
+        if not isinstance(a, Tensor):
+            return super().create_arg(a)
+        if id(a) not in self.nodes:
+            path = self.paths.get(id(a))
+            if path is None:
+                path = self._unique(self.stack[-1].child("constant"))
+                self.constants[path] = a
+            self.nodes[id(a)] = self.create_node("get_attr", path, (), {})
+        return self.nodes[id(a)]
+
+    def create_node(self, kind: str, target: Any, args: Any, kwargs: Any, *_: Any, **__: Any) -> fx.Node:
+        node = self.graph.create_node("placeholder", "value")
+        if kind != "output":
+            vertex = self._vertex(kind, target, mapped((args, kwargs), fx.Node, self._ref))
+            node.meta["vertex"] = vertex.name
+            self.vertices[vertex.name] = vertex
+            self.owners[vertex.name] = self.stack[-1].path
+            called = kind == "call_module" and target in self.reserved
+            if vertex.inputs and vertex.works_in_place(self.root.get_submodule(target) if called else None):
+                self.overwritten[vertex.inputs[0]] = vertex.name
+                self.writers.append(vertex.name)
+        return node
+
+    def _vertex(self, kind: str, target: Any, arguments: Any) -> Vertex:
+        if kind == "placeholder":
+            return Vertex(self._unique(target), "input", self.shapes[target])
+        if kind == "get_attr":
+            return Vertex(target, "tensor", target)
+        if kind == "call_module":
+            return Vertex(self._name_call(target), "module", target, arguments)
+        if kind == "call_function":
+            label = arguments[0][1] if target is getattr else target.__name__
+            return Vertex(self._unique(self.stack[-1].child(label)), "function", target, arguments)
+        name = self._unique(self.stack[-1].child(target))
+        if target == "view" and not found(arguments, torch.dtype):
+            target = "reshape"  # A view fails on channels-last memory.
+        return Vertex(name, "method", target, arguments)
+
+    def _ref(self, node: fx.Node) -> Ref:
+        """What reads a tensor after it was changed in place reads the vertex that changed it."""
+        name = node.meta["vertex"]
+        while name in self.overwritten:
+            name = self.overwritten[name]
+        return Ref(name)
+
+    def _name_call(self, path: str) -> str:
+        scope = self.stack[-1]
+        inside = scope.path and is_within(path, scope.path)
+        return self._unique(scope.name + path.removeprefix(scope.path) if inside else path, own=path)
+
+    def _unique(self, base: str, own: str | None = None) -> str:
+        name, count = base, 1
+        while name in self.taken or (name in self.reserved and name != own):
+            count += 1
+            name = f"{base}@{count}"
+        self.taken.add(name)
+        return name
+
+    def needed(self, outputs: int) -> dict[str, Vertex]:
+        """The inputs, and the vertices that the first so many outputs need."""
+        names = Graph(self.vertices, [], {}).ancestors(self.outputs[:outputs])
+        return {name: v for name, v in self.vertices.items() if name in names or v.kind == "input"}
+
+
+def _is_leaf(module: nn.Module, path: str) -> bool:
+    if getattr(module, "is_vertex", False) or isinstance(module, (*_LAYERS, torch.jit.ScriptModule)):
+        return True
+    if isinstance(module, nn.Sequential):
+        return False
+    childless = bool(path) and next(module.children(), None) is None
+    return childless or type(module).__module__.startswith("torch.nn")
+
+
+def trace(source: nn.Module, shapes: Mapping[str, tuple[int, ...]], classifier: str | None = None) -> Graph:
+    """The graph of a module, which shares its parameters and leaves it unchanged."""
+    scratch = without_weights(source)  # A forward that keeps a value on its module would keep a proxy.
+    timm = sys.modules.get("timm.layers")
+    listed = set(timm.get_notrace_modules()) if timm else set()
+    opaque = {
+        path
+        for path, module in scratch.named_modules()
+        if type(module) in listed and not is_within(classifier or "", path)
+    }
+    while True:
+        before = len(opaque)
+        with warnings.catch_warnings(action="ignore"):
+            inference = _Tracer(scratch.eval(), shapes, opaque)
+            training = _Tracer(scratch.train(), shapes, opaque)
+        if len(opaque) == before:
+            opaque |= _unfaithful(inference, training)
+        if len(opaque) == before:
+            return _graph(without_weights(source).eval(), inference, training)
+
+
+def _unfaithful(inference: _Tracer, training: _Tracer) -> set[str]:
+    """The modules whose behaviour one graph can't hold."""
+    if not inference.outputs:
+        return {""}
+    # Outputs that only training has, such as Inception's auxiliary ones, are left out.
+    ours, theirs = inference.needed(len(inference.outputs)), training.needed(len(inference.outputs))
+    owners = inference.owners | training.owners
+    odd = ours.keys() ^ theirs.keys()
+    for tracer in (inference, training):
+        # A write that nothing reads went through a view, or into a buffer.
+        read = {name for vertex in tracer.vertices.values() for name in vertex.inputs}
+        odd |= set(tracer.writers) - read - set(tracer.outputs)
+    odd = odd or {
+        name
+        for name, vertex in ours.items()
+        if (vertex.target, vertex.inputs) != (theirs[name].target, theirs[name].inputs)
+        or (name in inference.constants and not inference.constants[name].equal(training.constants[name]))
+    }
+    return {owners[name] for name in odd}
+
+
+def _graph(root: nn.Module, inference: _Tracer, training: _Tracer) -> Graph:
+    graph = Graph({}, inference.outputs, {})
+    modules = {WHOLE: root} | dict(root.named_modules())
+    if "" in inference.opaque or _is_leaf(root, ""):
+        modules[WHOLE] = root
+    stored, saved = tensors(root) | inference.constants, root.state_dict(keep_vars=True)
+    for name, vertex in inference.needed(len(inference.outputs)).items():
+        if vertex.arguments != training.vertices[name].arguments:
+            vertex = dataclasses.replace(vertex, training_arguments=training.vertices[name].arguments)
+        if vertex.kind == "tensor":
+            graph.parts[name] = stored[name].detach() if name in inference.constants else stored[name]
+            if name not in saved:
+                graph.unsaved.add(name)
+        elif vertex.kind == "module":
+            module = modules[vertex.target]
+            if vertex.target in graph.parts and not tensors(module):
+                # With a module of its own, one call can be frozen while the other trains.
+                vertex, module = dataclasses.replace(vertex, target=name), copy.deepcopy(module)
+            graph.parts[vertex.target] = module
+        graph.vertices[name] = vertex
+    graph.fixed = {
+        key
+        for path, part in graph.parts.items()
+        for key, tensor in tensors(part, path).items()
+        if isinstance(tensor, nn.Parameter) and not tensor.requires_grad
+    }
+    return graph
