@@ -2,6 +2,8 @@ from .data.geometry import Geometry as Geometry
 from .data.samples import Dataset as Dataset
 from .data.samples import Sample as Sample
 from .data.samples import Skipped as Skipped
+from .deploy.explain import Explanation as Explanation
+from .deploy.explain import explain as explain
 from .errors import UsageError as UsageError
 from .errors import ZooError as ZooError
 from .graph.builder import GraphBuilder as GraphBuilder

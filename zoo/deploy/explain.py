@@ -127,7 +127,7 @@ def _occlude(predictor: Predictor, geometry: Geometry, picture: Image.Image, tar
 
 
 def _windows(length: int, cells: int) -> list[slice]:
-    """Spans of two cells, overhanging both ends so that a cell at the edge is hidden as often as any other."""
+    """Spans of two cells. They overhang both ends, so that every cell is hidden equally often."""
     edges = [0, *np.linspace(0, length, cells + 1).round().astype(int).tolist(), length]
     return [slice(start, end) for start, end in zip(edges, edges[2:], strict=False)]
 

@@ -13,7 +13,8 @@ from zoo.report.plots import Axis, Chart
 from zoo.report.thumbnails import encoded
 
 COLOURS = (
-    "#2f6fde", "#e07b28", "#1f9d74", "#c2439b", "#7d5ce0", "#b59a12", "#1ea3c4", "#d9463e", "#6f8f2a", "#7c8594",
+    "#2f6fde", "#e07b28", "#1f9d74", "#c2439b", "#7d5ce0",
+    "#b59a12", "#1ea3c4", "#d9463e", "#6f8f2a", "#7c8594",
 )  # fmt: skip
 """Of the curves and of the classes."""
 _ROWS, _COLUMNS = 80, 120

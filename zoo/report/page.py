@@ -36,10 +36,11 @@ def write_run_report(
     """Write a training run's page.
 
     `summary` is the network's, as a dictionary, and `diagram` is its SVG. `preprocess` turns uint8
-    `[n, height, width, 3]` pictures of the network's size into the `[n, channels, height, width]` that it sees.
+    `[n, height, width, 3]` pictures at the network's size into its `[n, channels, height, width]` input.
     """
     geometry, audit, drawing = run.metadata.geometry, run.audit, diagram.encode(errors="replace")
-    copies = [sample for found in (*audit.duplicates, *audit.conflicts, *audit.leaks) for sample in found]
+    troubled = {sample for found in (*audit.conflicts, *audit.leaks) for sample in found}
+    copies = troubled.union(*audit.duplicates)
     _write(
         path,
         "run.html",
@@ -48,6 +49,7 @@ def write_run_report(
         paths=_paths(run.evaluation, [*run.train, *copies], audit.unreadable),
         name=run.name,
         run=run,
+        plain_copies=[found for found in audit.duplicates if troubled.isdisjoint(found)],
         trained=Counter(sample.label for sample in run.train),
         curves=plots.learning_curves(run.epochs, run.kept_epoch),
         regions=decisions.regions(predictor, run.train) if len(run.metadata.columns) == 2 else None,
@@ -121,5 +123,5 @@ def _clipped(text: str, limit: int = _LONGEST_NAME) -> str:
 
 
 def _name(text: str, limit: int = _LONGEST_NAME) -> Markup:
-    """A user's name for something, set apart so that right-to-left script can't reorder the words around it."""
+    """A user's name, set apart so that right-to-left script can't reorder the words around it."""
     return Markup("<bdi>{}</bdi>").format(_clipped(text, limit))

@@ -23,11 +23,12 @@ class Paths:
         shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
         self._root = [part for part, _ in shared]
 
-    def short(self, path: str) -> str:
+    def short(self, path: str) -> list[str]:
+        """The parts of a path that are shown."""
         parts = _SEPARATOR.split(path)
         if parts[: len(self._root)] == self._root:
             parts = parts[len(self._root) :]
-        return "/".join(parts if len(parts) <= _DEEPEST else ["…", *parts[-_DEEPEST + 1 :]])
+        return parts if len(parts) <= _DEEPEST else ["…", *parts[-_DEEPEST + 1 :]]
 
     def scrubbed(self, text: str) -> str:
         """A message, with the data folder and the folders above it taken out of the paths that it quotes."""

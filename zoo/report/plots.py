@@ -39,7 +39,7 @@ class Axis:
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step + 1e-9) + 1)
-        return [(index * step, f"{index * step:,.7g}{self.unit}") for index in steps]
+        return [(index * step, f"{index * step:,.10g}{self.unit}") for index in steps]
 
 
 class Series(NamedTuple):
@@ -63,6 +63,13 @@ class Chart:
         self.series: list[Series] = []
         self.backdrop = ""
         """A picture that fills the frame, as a data URI."""
+
+    @property
+    def x_ticks(self) -> list[tuple[float, str]]:
+        """As many as have room for their labels."""
+        ticks = self.x.ticks
+        needed = sum(9 * len(label) + 8 for _, label in ticks)
+        return ticks[:: math.ceil(needed / (self.right - self.left))]
 
     def across(self, value: Any) -> Any:
         return self.left + (value - self.x.low) / (self.x.high - self.x.low) * (self.right - self.left)
@@ -151,7 +158,7 @@ def smoothed(values: NDArray[Any]) -> NDArray[np.float64]:
     """The mean of each value's neighbours. It is centred, so it does not lag behind the raw curve."""
     index = np.arange(len(values))
     # The window narrows towards the start, where the curve is steep, so that it stays centred there.
-    reach = np.minimum(index, max(2, len(values) // 40))
+    reach = np.minimum(index, max(2, len(values) // 25))
     start, end = index - reach, np.minimum(index + reach + 1, len(values))
     sums = np.concatenate([[0.0], np.cumsum(values)])
     return (sums[end] - sums[start]) / (end - start)

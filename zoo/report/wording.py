@@ -10,7 +10,7 @@ _QUALIFIERS = {"test": "test ", "valid": "validation ", "train": "training ", "h
 def percent(share: float) -> str:
     """To one decimal place, or as many more as keep a near miss from reading as 0 or 100%."""
     places = 1
-    while 0 < share < 1 and round(100 * share, places) in (0, 100) and places < 4:
+    while 0 < share < 1 and round(100 * share, places) in (0, 100) and places < 6:
         places += 1
     return f"{100 * share:.{places}f}%"
 
