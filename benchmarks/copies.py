@@ -50,9 +50,8 @@ def arrays(count: int) -> None:
     # One fewer, so that the cache can't answer. Tracing is slow, so it has a run of its own.
     tracemalloc.start()
     survey(Dataset(samples[1:]))
-    print(
-        f"{count:,} pictures: {seconds:.1f} s of CPU, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB at peak"
-    )
+    _, peak = tracemalloc.get_traced_memory()
+    print(f"{count:,} pictures: {seconds:.1f} s of CPU, {peak / 1e6:.0f} MB at peak")
 
 
 def main() -> None:

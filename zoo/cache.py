@@ -196,6 +196,7 @@ class Usage:
     entries: int
     store_bytes: int
     dataset_bytes: int
+    checkpoint_bytes: int
     limit: int
 
 
@@ -209,6 +210,7 @@ def usage() -> Usage:
         entries=entries,
         store_bytes=path.stat().st_size if path.exists() else 0,
         dataset_bytes=sum(file.stat().st_size for file in files),
+        checkpoint_bytes=sum(file.stat().st_size for file in _checkpoints()),
         limit=size_limit(),
     )
 
@@ -220,10 +222,21 @@ def clear() -> Usage:
         _remove_store(before.folder / _FILE)
         for folder in _datasets():
             shutil.rmtree(folder)
+        for file in _checkpoints():
+            file.unlink(missing_ok=True)
     except OSError as error:
         raise ZooError(f"Could not clear the cache in {before.folder}: {error}") from error
     return before
 
 
 def _datasets() -> list[Path]:
-    return []
+    """The folders that `zoo.data.store` wrote, whole or not. A user's folder of the same name has no lock."""
+    locks = (cache_folder() / "datasets").glob(".*.lock")
+    folders = [
+        path for lock in locks for path in (lock.with_name(lock.stem[1:]), lock.with_suffix(".partial"))
+    ]
+    return [folder for folder in folders if folder.is_dir() and not folder.is_symlink()]
+
+
+def _checkpoints() -> list[Path]:
+    return list((cache_folder() / "checkpoints").glob("*.zoo-checkpoint"))

@@ -24,7 +24,7 @@ def cpu_count() -> int:
 
 
 def _quotas() -> list[int]:
-    """The limits, in cores, of version 1 control groups and of this process's version 2 group and its parents."""
+    """The limits, in cores, of this process's control group and its parents, in either version."""
     own = Path(next((word[4:] for word in _words(_OWN_CGROUP) if word.startswith("0::/")), ""))
     limits = [_words(_CGROUPS / folder / "cpu.max") for folder in (own, *own.parents)]
     limits.append(_words(_CGROUPS / "cpu/cpu.cfs_quota_us") + _words(_CGROUPS / "cpu/cpu.cfs_period_us"))

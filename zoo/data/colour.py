@@ -69,7 +69,7 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 @lru_cache(maxsize=32)
 def _transform(profile: bytes, mode: str) -> "ImageCmsTransform | None":
-    """None where the profile changes nothing, or is damaged or meant for another mode: viewers ignore those."""
+    """None if the profile changes nothing, is damaged or is for another mode: viewers ignore those."""
     from PIL import ImageCms
 
     try:

@@ -178,7 +178,7 @@ def _read_file(file: IO[bytes], request: _Request) -> Picture:
 
 
 def _deep_colours(image: Image.Image, file: IO[bytes], layout: str) -> NDArray[np.uint16] | None:
-    """All 16 bits of a picture with several channels. Pillow keeps the high 8, which leaves 12-bit data dark."""
+    """All 16 bits of several channels. Pillow keeps the high 8, which leaves 12-bit data dark."""
     if layout == "LA;16B":
         return np.asarray(formats.load_as(file, "RGBA")).view(">u2").astype(np.uint16)
     channels, _, depth = layout.partition(";")
@@ -204,10 +204,11 @@ def _finish(
         peak = peak_of(deep)
         image = _shallow(image, deep, 1 if peak is None else request.white or white_for(peak))
     (width, height), reduction = drafted or (image.size, 1)
-    if wanted and image.width * image.height > _HUGE and image.mode in ("L", "RGB", "CMYK"):
+    if wanted and image.width * image.height > _HUGE:
+        if image.mode not in ("L", "RGB", "CMYK") or image.has_transparency_data:
+            image, profile = to_srgb(image, profile), None
         # The margin leaves the filtering that matters to the resize that follows.
-        factor = min(image.width // wanted[0], image.height // wanted[1]) // 4
-        if factor > 1 and not image.has_transparency_data:
+        if (factor := min(image.width // wanted[0], image.height // wanted[1]) // 4) > 1:
             image, reduction = image.reduce(factor), reduction * factor
     image = to_srgb(image, profile)
     # A new object, so that the result holds no file and no tag that would turn it a second time.

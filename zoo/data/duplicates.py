@@ -7,6 +7,7 @@ from PIL import Image
 
 from zoo.data.decode import TO_UPRIGHT, Picture, Unreadable, read, turned
 from zoo.data.fingerprints import Fingerprints
+from zoo.data.groups import sharing
 from zoo.data.likeness import compared_size, is_copy
 from zoo.data.neighbours import near_neighbours
 from zoo.data.partition import Partition
@@ -16,6 +17,7 @@ from zoo.progress import bar
 
 # Each orientation undoes itself, except the quarter turns.
 _UNDONE_BY = {6: 8, 8: 6}
+_SERIES = 4
 
 
 def near_copies(sources: Sequence[Source], prints: Fingerprints) -> list[list[int]]:
@@ -56,7 +58,18 @@ def near_copies(sources: Sequence[Source], prints: Fingerprints) -> list[list[in
                 sets.join(heads)
             else:
                 del waiting[one]
-    return [members for members in sets.parts() if len(members) > 1]
+    found = [part for members in sets.parts() if len(members) > 1 for part in _less_series(members, prints)]
+    return [members for members in found if len(members) > 1]
+
+
+def _less_series(members: list[int], prints: Fingerprints) -> list[list[int]]:
+    """Many versions of a scene, all stored alike, are a fixed camera's series, unless they are equal."""
+    own = prints[members]
+    equal = sharing(thumbnail.tobytes() for thumbnail in own["thumbnail"])
+    stored_alike = (own["size"] == own["size"][0]).all() and (own["coarseness"] == own["coarseness"][0]).all()
+    if stored_alike and len(equal) >= _SERIES:
+        return [[members[place] for place in places] for places in equal]
+    return [members]
 
 
 def _sorted(one: int, other: int) -> tuple[int, int]:

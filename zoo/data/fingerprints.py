@@ -19,6 +19,7 @@ FINGERPRINT = np.dtype(
     [
         ("size", "<u4", 2),
         ("orientation", "u1"),
+        ("coarseness", "<f4"),
         ("peak", "<i8"),  # -1 unless the picture has more than 8 bits.
         ("camera", "<u4"),
         ("time", "<f8"),  # In seconds; 0 if not known.
@@ -49,7 +50,14 @@ def fingerprint(source: Source) -> bytes:
     picture = read(source, at_least=(4 * SIDE, 4 * SIDE), white=None, use_profile=False)
     thumbnail = picture.image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, picture.box)
     peak = -1 if picture.peak is None else min(picture.peak, 2**62)
-    record = (picture.size, picture.orientation, peak, *_shot(picture.exif), np.asarray(thumbnail))
+    record = (
+        picture.size,
+        picture.orientation,
+        picture.coarseness,
+        peak,
+        *_shot(picture.exif),
+        np.asarray(thumbnail),
+    )
     return np.array(record, FINGERPRINT).tobytes()
 
 

@@ -15,7 +15,7 @@ from zoo.progress import notice
 from zoo.text import counted, some
 
 BURST_GAP = 10.0
-# A run that holds this much of a class, in so many pictures, is cut, or the class could never be measured.
+# A run that holds this much of a class, in so many pictures, is cut, or the class can't be measured.
 _MOST_OF_A_CLASS = 0.8
 _LONG_RUN = 10
 _STRETCHES = 5
@@ -107,9 +107,9 @@ def bursts(
             whole.append(run)
     if cut_classes:
         notice(
-            f"One camera shot nearly all of {some(sorted(cut_classes))} in an unbroken run, which was cut into "
-            f"{_STRETCHES} stretches of time for each class so that it can be split. Pictures from another "
-            "occasion would give a more trustworthy accuracy."
+            f"One camera shot nearly all of {some(sorted(cut_classes))} in an unbroken run. It was cut into "
+            f"{_STRETCHES} stretches of time for each class so that it can be split. Pictures from "
+            "another occasion would give a more trustworthy accuracy."
         )
     return whole, stretches
 

@@ -19,24 +19,32 @@ def is_copy(one: Picture, other: Picture) -> bool:
     same_size = one.size == other.size
     if same_size and first.tobytes() == second.tobytes():
         return True
-    # Pictures from one source are stored alike, and saving again in just the same way changes next to nothing.
+    # Pictures from one source are stored alike, and saving again in the same way changes next to nothing.
     stored_alike = same_size and one.coarseness == other.coarseness
-    loss = math.hypot(one.coarseness, other.coarseness) * (0.2 if stored_alike else 1)
+    loss = math.hypot(one.coarseness, other.coarseness) * (0.4 if stored_alike else 1)
     # Resizing moves edges by a part of a pixel, so it explains a difference in step with the contrast nearby.
-    edge_share = 0.15 if same_size else 0.35
-    planes = zip(first.convert("YCbCr").split(), second.convert("YCbCr").split(), strict=True)
+    edge_share = 0.15 if same_size else 0.45
+    planes = list(zip(first.convert("YCbCr").split(), second.convert("YCbCr").split(), strict=True))
+    # Vivid colours are clipped as they are decoded, which shifts them a little with each save.
+    vividness = min(
+        max(abs(end - 128) for pair in planes[1:] for end in np.ravel(pair[i].getextrema())) for i in (0, 1)
+    )
+    shift = 1 + loss / 10 + vividness / 25
     for plane, pair in enumerate(planes):
         # Averaging removes most ringing. Lossy formats keep colour at half size, and coarsely.
-        pooling = 2 if plane == 0 or stored_alike else 8
+        pooling = 8 if plane else 2
         a, b = (_blocks(np.asarray(image.reduce(pooling), np.float32)) for image in pair)
         difference = a - b
         # The lesser contrast, so that a scratch in one picture does not excuse itself.
         contrast = np.minimum(_contrast(a), _contrast(b))
         if (np.abs(difference).max(axis=0) > 4 + loss + edge_share * contrast).any():
             return False
+        # Over a whole block, ringing and moved edges all but cancel. A change of shape or shade does not.
+        if (np.abs(difference.mean(axis=0)) > 0.5 + shift + loss / 10 + 0.1 * contrast).any():
+            return False
         if plane == 0 and not _share_detail(a, b, loss, stored_alike):
             return False
-        if abs(difference.mean()) > (0.5 if stored_alike else 2 + loss / 10):
+        if abs(difference.mean()) > shift:
             return False
     return True
 
@@ -50,11 +58,11 @@ def compared_size(one: tuple[int, int], other: tuple[int, int]) -> tuple[int, in
 def _share_detail(a: NDArray[np.float32], b: NDArray[np.float32], loss: float, stored_alike: bool) -> bool:
     """Two shots of one plain scene differ only in their noise, which a copy shares with its original."""
     difference = a - b
-    if difference.std() > 0.3 * max(a.std(), b.std()):
+    if difference.std() >= 0.3 * max(a.std(), b.std()):
         return False
     detail = np.maximum(a.std(axis=0), b.std(axis=0))
-    allowed = 0.3 * detail if stored_alike else 0.6 * detail + 0.2 + loss / 12
-    return bool(np.mean(difference.std(axis=0) <= allowed) >= (0.7 if stored_alike else 0.6))
+    allowed = 0.6 * detail + (0 if stored_alike else 0.2 + loss / 12)
+    return bool(np.mean(difference.std(axis=0) <= allowed) >= 0.6)
 
 
 def _blocks(plane: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -19,7 +19,7 @@ from zoo.parallel import cpu_count, ordered_map
 from zoo.progress import bar
 
 # Raise the number with any change to decoding, fingerprints or what counts as a copy.
-_VERSION = f"survey 1 {PIL.__version__} ".encode()
+_VERSION = f"survey 2 {PIL.__version__} ".encode()
 _FILES_A_BATCH = 64
 _ARRAYS_A_BATCH = 256
 _SMALL_ARRAY = 128
@@ -101,7 +101,7 @@ def copies(
     """The sets of exact and near copies among readable sources, as indices."""
     # In the order of their hashes, so that neither names nor order can change the result.
     exact = sorted(sharing(digests), key=lambda same: digests[same[0]])
-    is_picture = prints["size"].any(axis=1).tolist()
+    is_picture = (prints["size"][:, 0] > 0).tolist()
     pictures = [same for same in exact if is_picture[same[0]]]
     firsts = [same[0] for same in pictures]
     key = _key(b"copies", b"".join(digests[index] for index in firsts))

@@ -1,4 +1,4 @@
-"""What is known of a dataset before any training: what can't be read, what is a copy, what belongs together."""
+"""What is known before any training: what can't be read, what is a copy, what belongs together."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
