@@ -16,7 +16,7 @@ def merge_heads(model: nn.Module, paths: Sequence[str], size: Size) -> None:
     Each head gives way to padding that puts its input in a slot of its own. The model's averaging then yields
     all those inputs side by side, and the new last layer holds all the heads' weights side by side.
     """
-    weights = [model.get_parameter(f"{path}.weight") for path in paths]
+    weights: list[Tensor] = [model.get_parameter(f"{path}.weight") for path in paths]
     widths = [weight.shape[1] for weight in weights]
     merged = nn.Linear(sum(widths), len(weights[0]))
     blank = torch.zeros(1, 3, *size)

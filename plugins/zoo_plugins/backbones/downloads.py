@@ -30,9 +30,14 @@ def from_hub(repository: str, file: str | None = None) -> Path:
     with _downloading(f"https://huggingface.co/{repository}") as start_bar, _quiet_hub():
 
         class Bar(tqdm):
+            """The Hub's client may open two of these for one file. Only the first is shown."""
+
+            started = False
+
             def __init__(self, *args: Any, total: float | None = None, **kwargs: Any) -> None:
                 super().__init__(total=total, disable=True)
-                self.advance = start_bar(total)
+                self.advance = start_bar(0 if Bar.started else total)
+                Bar.started = True
 
             def update(self, n: float | None = 1) -> None:
                 self.advance(n or 0)

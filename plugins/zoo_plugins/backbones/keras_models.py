@@ -47,6 +47,8 @@ def build(path: Path | None, options: KerasOptions, request: BackboneRequest) ->
             raise UsageError(f"its weights fit only its own size, {own[2]}x{own[1]}: {error}") from error
     mean, std = PREPROCESSING[options.preprocessing or "0..1"]
     settings = options.model_dump(include={"preprocessing"}, exclude_none=True)
+    settings["weights"] = facts.RANDOM if options.weights == facts.RANDOM else facts.SAVED
+    settings["architecture"] = architecture.model_dump_json(exclude_defaults=True)
     return Backbone(
         module=module,
         input_shape=shape,
@@ -56,12 +58,7 @@ def build(path: Path | None, options: KerasOptions, request: BackboneRequest) ->
         pretrained=options.weights != facts.RANDOM,
         licence="that of the Keras file",
         fine_tune_rate=1e-4,
-        choice=Choice(
-            name=KERAS,
-            **settings,
-            weights=facts.RANDOM if options.weights == facts.RANDOM else facts.SAVED,
-            architecture=architecture.model_dump_json(exclude_defaults=True),
-        ),
+        choice=Choice(name=KERAS, **settings),
     )
 
 

@@ -13,12 +13,6 @@ Size: TypeAlias = tuple[int, int]
 """Height and width."""
 
 
-class _EdgeDropped(Exception):
-    def __init__(self, patch: int) -> None:
-        super().__init__(f"it cuts pictures into {patch} px patches, and would drop the rest at the edge")
-        self.patch = patch
-
-
 def picture_size(name: str, request: BackboneRequest, default: Size) -> Size:
     match request.input_shape:
         case None:
@@ -35,12 +29,13 @@ def build_at(name: str, size: Size, own: Size, build: Callable[[Size], nn.Module
     try:
         return _tried(build, size)
     except Exception as error:  # architectures object to a size in every way, from asserts to shape errors
-        build(own)  # a fault that has nothing to do with the size is reported as itself
-        step = error.patch if isinstance(error, _EdgeDropped) else 32
+        patch = _patch(_stem(build(own)))  # a fault that has nothing to do with the size is raised here
+        uneven = any(side % patch for side in size)
+        step = patch if uneven else 32
         below = (max(size[0] // step, 1) * step, max(size[1] // step, 1) * step)
         above = (-(-size[0] // step) * step, -(-size[1] // step) * step)
         nearest = [near for near in sorted({below, above} - {size}) if _works(build, near)] or [own]
-        reason = f": {error}" if isinstance(error, _EdgeDropped) else ""
+        reason = f": its {patch} px patches would drop the rest at the edge" if uneven else ""
         raise UsageError(
             f"{name} can't take a size of {_spell(size)}{reason}. Use {' or '.join(map(_spell, nearest))}."
         ) from error
@@ -49,17 +44,26 @@ def build_at(name: str, size: Size, own: Size, build: Callable[[Size], nn.Module
 def _tried(build: Callable[[Size], nn.Module], size: Size) -> nn.Module:
     """The network, once a blank picture has been through it."""
     module = build(size).eval()
-    stem = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), nn.Identity())
-    with stem.register_forward_pre_hook(_check_patches), torch.no_grad():
+    with _stem(module).register_forward_pre_hook(_check_patches), torch.no_grad():
         module(torch.zeros(1, 3, *size))
     return module
 
 
-def _check_patches(stem: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+def _stem(module: nn.Module) -> nn.Module:
+    return next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), module)
+
+
+def _patch(stem: nn.Module) -> int:
+    """The side of the patches that a first layer cuts the picture into; 1 if its windows overlap."""
     if isinstance(stem, nn.Conv2d) and stem.kernel_size == stem.stride and stem.padding == (0, 0):
-        for side, patch in zip(inputs[0].shape[2:], stem.stride, strict=True):
-            if side % patch:
-                raise _EdgeDropped(patch)
+        return stem.stride[0]
+    return 1
+
+
+def _check_patches(stem: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    # What reaches the layer counts, since some networks pad the picture themselves.
+    if any(side % _patch(stem) for side in inputs[0].shape[2:]):
+        raise ValueError("The patches don't cover the picture.")
 
 
 def _works(build: Callable[[Size], nn.Module], size: Size) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -121,8 +122,11 @@ def build(name: str, options: TimmOptions, request: BackboneRequest) -> Backbone
     heads = [cfg.classifier] if isinstance(cfg.classifier, str) else list(cfg.classifier or ())
     if state and options.weights:
         cfg = dataclasses.replace(cfg, num_classes=_classes_in(state, heads, cfg), label_offset=None)
-    elif not state and options.classes is not None:
-        cfg = dataclasses.replace(cfg, num_classes=options.classes)
+    elif (
+        not state
+        and (classes := config.num_classes if options.classes is None else options.classes) is not None
+    ):
+        cfg = dataclasses.replace(cfg, num_classes=classes)
 
     # timm slowly copies a state_dict that it is handed. But it gets no file that it might unpickle.
     source = {"file": str(path)} if path and path.suffix == ".safetensors" else {"state_dict": state}
@@ -141,7 +145,8 @@ def build(name: str, options: TimmOptions, request: BackboneRequest) -> Backbone
             **arguments,
         )
 
-    with weights.fitting(path, name):
+    # Resampling weights for another size makes timm set off warnings that are nothing to a user.
+    with weights.fitting(path, name), warnings.catch_warnings(action="ignore"):
         model = sizes.build_at(name, size, own, weights.quickly(create) if state else create)
     classifier = _single_classifier(model, heads, size)
     if isinstance(options, Dinov2Options) and classifier is None:

@@ -4,7 +4,6 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, ParamSpec, TypeAlias
 
@@ -122,11 +121,18 @@ def quickly(build_and_load: Callable[P, nn.Module]) -> Callable[P, nn.Module]:
     def quick(*args: P.args, **kwargs: P.kwargs) -> nn.Module:
         with _NoRandomWeights():
             module = build_and_load(*args, **kwargs)
-        tensors = chain(module.parameters(), module.buffers())
-        uncovered = any(tensor.detach().flatten()[:1].isnan().any() for tensor in tensors)
+        parameters = list(module.parameters())
+        # timm loads some families leniently, and would accept another network's weights without a word.
+        if sum(p.numel() for p in parameters if _is_unset(p)) > sum(p.numel() for p in parameters) / 2:
+            raise ValueError("Most of its layers get no valid weights.")
+        uncovered = any(map(_is_unset, [*parameters, *module.buffers()]))
         return build_and_load(*args, **kwargs) if uncovered else module
 
     return quick
+
+
+def _is_unset(tensor: Tensor) -> bool:
+    return bool(tensor.detach().flatten()[:1].isnan().any())
 
 
 class _NoRandomWeights(TorchFunctionMode):

@@ -58,4 +58,4 @@ def relu(site: Site) -> nn.Module:
 
 
 def leaky_relu(site: Site) -> nn.Module:
-    return nn.LeakyReLU(site.config.get("negative_slope", site.config.get("alpha")))
+    return nn.LeakyReLU(site.config["alpha" if "alpha" in site.config else "negative_slope"])

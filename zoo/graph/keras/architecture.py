@@ -165,8 +165,8 @@ def _graph(model: Json) -> Graph:
         if len(layer["inbound_nodes"]) != 1:
             raise ZooError(f"the layer {name!r} is used more than once. Shared layers can't be imported.")
         arguments = list(_arguments(layer["inbound_nodes"][0]))
-        inputs = [argument for argument in arguments if isinstance(argument, str)]
-        nodes.append(_node(layer, name, inputs, [a for a in arguments if not isinstance(a, str)]))
+        sources = [argument for argument in arguments if isinstance(argument, str)]
+        nodes.append(_node(layer, name, sources, [a for a in arguments if not isinstance(a, str)]))
     inputs, outputs = (list(_arguments(model["config"][key])) for key in ("input_layers", "output_layers"))
     if len(inputs) != 1 or len(outputs) != 1:
         raise ZooError(f"it has the inputs {inputs} and the outputs {outputs}. Save it with one of each.")
@@ -195,24 +195,23 @@ def _arguments(call: Any) -> Iterator[str | float]:
 
 
 def _node(layer: Json, name: str, inputs: list[str], constants: list[float]) -> Node:
-    written = layer["class_name"]
+    written: str = layer["class_name"]
     if written in _MODELS:
         return Node(name=name, kind=MODEL, inputs=tuple(inputs), graph=_graph(layer), stored_as=written)
     config = {key: value for key, value in layer["config"].items() if not key.endswith(_TRAINING_ONLY)}
     module = layer.get("module", "keras") or ""
     is_operator = ".ops." in module or written == "TFOpLambda"
     if is_operator:
-        operator = config.pop("function", written)
-        kind, config = (
-            _OPERATORS.get(operator, f"the operator {operator}"),
-            {**config, "constants": constants},
-        )
+        operator: str = config.pop("function", written)
+        kind = _OPERATORS.get(operator, f"the operator {operator}")
     elif "keras" not in module.partition(".")[0]:
         kind = f"the custom layer {written}"
     elif written == "Merge":
         kind = _KERAS1_MERGES.get(str(config["mode"]), "a Merge that is not a sum, product, join or mean")
     else:
         kind = _KINDS.get(written, written)
+    if constants and kind in ("Add", "Multiply"):
+        config["constants"] = constants
     return Node(
         name=name,
         kind=kind,

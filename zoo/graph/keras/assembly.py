@@ -13,7 +13,7 @@ from zoo.errors import ZooError
 from zoo.graph.keras.architecture import Architecture, Graph, Node
 from zoo.graph.keras.files import Weights
 from zoo.graph.keras.layers import CONVERTERS
-from zoo.graph.keras.modules import KerasModel
+from zoo.graph.keras.modules import KerasModel, argument
 from zoo.graph.keras.site import Site
 from zoo.text import some
 
@@ -70,7 +70,7 @@ class _Assembler:
 
         def add(name: str, layer: nn.Module, inputs: list[_Value]) -> _Value:
             model.add_layer(name, layer.eval(), [value.vertex for value in inputs])
-            return _Value(name, layer(*(value.sample for value in inputs)))
+            return _Value(name, layer(argument([value.sample for value in inputs])))
 
         start = _Value("", sample)
         for name, layer in zip(names[len(graph.nodes) :], first.values(), strict=True):
@@ -98,13 +98,8 @@ class _Assembler:
                 layer = CONVERTERS[node.kind](site)
                 if site.arrays:
                     raise ZooError(f"the file has {len(site.arrays)} more arrays for it than it takes.")
-                padded = inputs
-                if site.padding:
-                    padding_name = _vertex_names([*names, f"{name}_padding"], KerasModel())[-1]
-                    padded = [add(padding_name, site.padding, inputs)]
-                values[node.name] = _traced_back(
-                    replace(add(name, layer, padded), order=site.order), node, inputs[0]
-                )
+                value = replace(add(name, layer, inputs), order=site.order)
+                values[node.name] = _traced_back(value, node, inputs[0])
             except (ZooError, RuntimeError, ValueError, TypeError) as error:
                 kind = type(error) if isinstance(error, ZooError) else ZooError
                 raise kind(f"the layer {node.name!r} ({node.kind}): {error}") from error

@@ -9,8 +9,18 @@ from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.graph.keras import activations, windows
-from zoo.graph.keras.modules import MERGES, Affine, ChannelAffine, Merge, Reshape
+from zoo.graph.keras.modules import Affine, ChannelAffine, Reshape
 from zoo.graph.keras.site import Site
+from zoo.graph.modules import Merge
+
+_MERGES = {
+    "Concatenate": "merge",
+    "Add": "add",
+    "Subtract": "subtract",
+    "Multiply": "product",
+    "Average": "average",
+    "Maximum": "max",
+}
 
 
 def _dense(site: Site) -> nn.Module:
@@ -60,14 +70,14 @@ def _reshape(site: Site) -> nn.Module:
 
 def _merge(site: Site) -> nn.Module:
     kind, constants = site.node.kind, site.config.get("constants")
-    if kind == "Concatenate":
-        return Merge(kind, site.axis())
+    if kind == "Concatenate" and site.axis() != 1:
+        raise ZooError("joining is supported only along the channels.")
     if constants:
         (constant,) = constants
         return Affine(constant, 0.0) if kind == "Multiply" else Affine(1.0, constant)
     if len(site.node.inputs) < 2:
         raise ZooError("merging with a fixed array, or with branches inside the layer, is not supported.")
-    return Merge(kind)
+    return Merge(_MERGES[kind])
 
 
 def _rescaling(site: Site) -> nn.Module:
@@ -132,6 +142,6 @@ CONVERTERS: dict[str, Callable[[Site], nn.Module]] = {
     "ELU": lambda site: nn.ELU(site.config["alpha"]),
     "Dropout": lambda site: nn.Dropout(site.config["rate"]),
     "SpatialDropout2D": lambda site: nn.Dropout2d(site.config["rate"]),
-    **dict.fromkeys([*MERGES, "Concatenate"], _merge),
+    **dict.fromkeys(_MERGES, _merge),
     **dict.fromkeys(["Identity", *TRAINING_NOISE], lambda site: nn.Identity()),
 }

@@ -1,8 +1,6 @@
 """What Keras has and `torch.nn` lacks."""
 
-import operator
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -27,30 +25,14 @@ class KerasModel(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         values = {"": x}
         for name, inputs in self._reads.items():
-            values[name] = getattr(self, name)(*(values[source] for source in inputs))
+            tensors = [values[source] for source in inputs]
+            values[name] = getattr(self, name)(argument(tensors))
         return values[self._result]
 
 
-MERGES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "Add": operator.add,
-    "Average": operator.add,
-    "Subtract": operator.sub,
-    "Multiply": operator.mul,
-    "Maximum": torch.maximum,
-    "Minimum": torch.minimum,
-}
-
-
-class Merge(nn.Module):
-    def __init__(self, kind: str, axis: int = 1) -> None:
-        super().__init__()
-        self.kind, self.axis = kind, axis
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        if self.kind == "Concatenate":
-            return torch.cat(inputs, dim=self.axis)
-        merged = reduce(MERGES[self.kind], inputs)
-        return merged / len(inputs) if self.kind == "Average" else merged
+def argument(inputs: list[Tensor]) -> Tensor | list[Tensor]:
+    """A merge takes a list, and any other layer its one input."""
+    return inputs if len(inputs) > 1 else inputs[0]
 
 
 class Affine(nn.Module):
@@ -67,7 +49,6 @@ class Affine(nn.Module):
 class ChannelAffine(nn.Module):
     """`x * scale + offset`, with fixed numbers for each channel."""
 
-    is_vertex = True
     scale: Tensor
     offset: Tensor
 
@@ -83,8 +64,6 @@ class ChannelAffine(nn.Module):
 class Reshape(nn.Module):
     """A reshape that sees the axes in Keras's order. `before` and `after` are permutations."""
 
-    is_vertex = True
-
     def __init__(self, before: Sequence[int], shape: Sequence[int], after: Sequence[int]) -> None:
         super().__init__()
         self.before, self.shape, self.after = tuple(before), tuple(shape), tuple(after)
@@ -96,14 +75,10 @@ class Reshape(nn.Module):
 class ToGrey(nn.Module):
     """RGB to one channel, with the weights that Pillow and OpenCV use."""
 
-    is_vertex = True
-
     def forward(self, x: Tensor) -> Tensor:
         return 0.299 * x[:, 0:1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:3]
 
 
 class ToBgr(nn.Module):
-    is_vertex = True
-
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([x[:, 2:3], x[:, 1:2], x[:, 0:1]], dim=1)

@@ -1,12 +1,12 @@
 """What converting one layer needs to know."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from zoo.errors import ZooError
 from zoo.graph.keras.architecture import Architecture, Node
@@ -33,8 +33,6 @@ class Site:
     """Whether only dense layers see the order of the layer's outputs."""
     order: NDArray[np.intp] | None = None
     """After a folded Flatten: where Keras has each of the values. A converter leaves its output's here."""
-    padding: nn.Module | None = field(default=None, init=False)
-    """Set by a converter whose layer needs padding that it can't do itself."""
 
     @property
     def config(self) -> dict[str, Any]:

@@ -9,14 +9,14 @@ from torch import nn
 from zoo.errors import ZooError
 from zoo.graph.keras.activations import activation
 from zoo.graph.keras.site import Site
-from zoo.graph.modules import Layer
+from zoo.graph.modules import GlobalPooling, Layer
 
 Pair = tuple[int, int]
 
 
 def convolution(site: Site) -> nn.Module:
     filters, groups = site.config["filters"], site.config.get("groups", 1)
-    layer = _convolution(site, filters, groups, site.config.get("use_bias", True))
+    padding, layer = _convolution(site, filters, groups, site.config.get("use_bias", True))
     if site.arrays is not None:
         inputs = site.shape[0] // groups
         if site.architecture.generation == 1 and site.architecture.channels_first:
@@ -25,19 +25,20 @@ def convolution(site: Site) -> nn.Module:
             kernel = site.take(*layer.kernel_size, inputs, filters).permute(3, 2, 0, 1)
         # Theano convolves where the others correlate.
         layer.weight.copy_(kernel.flip(2, 3) if site.theano else kernel)
-    return biased(site, layer)
+    return _chain(padding=padding, conv=biased(site, layer))
 
 
 def depthwise(site: Site) -> nn.Module:
-    return biased(site, _depthwise(site, site.config.get("use_bias", True)))
+    padding, layer = _depthwise(site, site.config.get("use_bias", True))
+    return _chain(padding=padding, conv=biased(site, layer))
 
 
 def separable(site: Site) -> nn.Module:
-    first = _depthwise(site, bias=False)
+    padding, first = _depthwise(site, bias=False)
     second = nn.Conv2d(first.out_channels, site.config["filters"], 1, bias=site.config.get("use_bias", True))
     if site.arrays is not None:
         second.weight.copy_(site.take(1, 1, second.in_channels, second.out_channels).permute(3, 2, 0, 1))
-    return nn.Sequential(OrderedDict(depthwise=first, pointwise=biased(site, second)))
+    return _chain(padding=padding, depthwise=first, pointwise=biased(site, second))
 
 
 def biased(site: Site, layer: nn.Conv2d | nn.Linear) -> Layer:
@@ -47,20 +48,21 @@ def biased(site: Site, layer: nn.Conv2d | nn.Linear) -> Layer:
     return Layer(layer, activation(site))
 
 
-def _depthwise(site: Site, bias: bool) -> nn.Conv2d:
+def _depthwise(site: Site, bias: bool) -> tuple[nn.Module | None, nn.Conv2d]:
     channels, multiplier = site.shape[0], site.config.get("depth_multiplier", 1)
-    layer = _convolution(site, channels * multiplier, channels, bias)
+    padding, layer = _convolution(site, channels * multiplier, channels, bias)
     if site.arrays is not None:
         # No flip for Theano: Keras itself flipped these kernels before each use.
         kernel = site.take(*layer.kernel_size, channels, multiplier)
         layer.weight.copy_(kernel.flatten(2).permute(2, 0, 1).unsqueeze(1))
-    return layer
+    return padding, layer
 
 
-def _convolution(site: Site, filters: int, groups: int, bias: bool) -> nn.Conv2d:
+def _convolution(site: Site, filters: int, groups: int, bias: bool) -> tuple[nn.Module | None, nn.Conv2d]:
+    """The padding that the convolution can't do itself, if any, and the convolution."""
     kernel, stride = _pair(site.config["kernel_size"]), _pair(site.config.get("strides", 1))
     dilation = _pair(site.config.get("dilation_rate", 1))
-    padding = (0, 0)
+    padding, uneven = (0, 0), None
     if _pads(site):
         spans = [(k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)]
         (top, bottom), (left, right) = sides = [
@@ -74,8 +76,8 @@ def _convolution(site: Site, filters: int, groups: int, bias: bool) -> nn.Conv2d
         ):
             padding = (top, left)
         else:
-            site.padding = nn.ZeroPad2d((left, right, top, bottom))
-    return nn.Conv2d(site.shape[0], filters, kernel, stride, padding, dilation, groups, bias)
+            uneven = nn.ZeroPad2d((left, right, top, bottom))
+    return uneven, nn.Conv2d(site.shape[0], filters, kernel, stride, padding, dilation, groups, bias)
 
 
 def pooling(site: Site) -> nn.Module:
@@ -104,14 +106,12 @@ def pooling(site: Site) -> nn.Module:
         m - s - -(-n // step) for m, s, n, step in zip(made, skipped, site.shape[1:], stride, strict=True)
     ]
     crop = (-skipped[1], -extra[1], -skipped[0], -extra[0])
-    return nn.Sequential(OrderedDict(pool=pool, crop=nn.ZeroPad2d(crop))) if any(crop) else pool
+    return _chain(pool=pool, crop=nn.ZeroPad2d(crop) if any(crop) else None)
 
 
 def global_pooling(site: Site) -> nn.Module:
-    pool = nn.AdaptiveMaxPool2d(1) if site.node.kind == "GlobalMaxPooling2D" else nn.AdaptiveAvgPool2d(1)
-    return (
-        pool if site.config.get("keepdims") else nn.Sequential(OrderedDict(pool=pool, flatten=nn.Flatten()))
-    )
+    pool = GlobalPooling("max" if site.node.kind == "GlobalMaxPooling2D" else "average")
+    return _chain(pool=pool, unflatten=nn.Unflatten(1, (-1, 1, 1)) if site.config.get("keepdims") else None)
 
 
 def border(site: Site) -> nn.Module:
@@ -122,6 +122,12 @@ def border(site: Site) -> nn.Module:
         amounts = [amounts.get(f"{side}_pad", 0) for side in ("top", "bottom", "left", "right")]
     top, bottom, left, right = amounts if len(amounts) == 4 else (*_pair(amounts[0]), *_pair(amounts[1]))
     return nn.ZeroPad2d((sign * left, sign * right, sign * top, sign * bottom))
+
+
+def _chain(**steps: nn.Module | None) -> nn.Module:
+    """The steps that are needed, under their names if there are several."""
+    needed = OrderedDict((name, step) for name, step in steps.items() if step is not None)
+    return nn.Sequential(needed) if len(needed) > 1 else needed.popitem()[1]
 
 
 def _pads(site: Site) -> bool:
