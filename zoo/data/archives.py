@@ -29,7 +29,8 @@ MAX_RATIO = 200
 RATIO_FREE_BYTES = 10**9
 
 _SUFFIXES = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_NAME_ENCODINGS = ["utf_8", "cp850", "cp866", "cp932", "cp949", "gb18030"]
+# The narrow Korean and Chinese sets: their wider successors would take an accent and a letter for one sign.
+_NAME_ENCODINGS = ["utf_8", "cp850", "cp866", "cp932", "euc_kr", "gb2312"]
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, UnicodeError)
 _MEGABYTE = 2**20

@@ -48,13 +48,13 @@ def _fetch(file: Download, folder: Path) -> Path:
         status(f"Downloading {url}")
         with ExitStack() as stack:
             progress = _Progress(file.name, stack)
-            pooch.HTTPDownloader(progressbar=progress, chunk_size=_CHUNK)(url, target, owner)  # type: ignore[arg-type]
+            pooch.HTTPDownloader(progressbar=progress, chunk_size=_CHUNK)(url, target, owner)
 
     source = pooch.Pooch(folder, "", {file.name: file.checksum}, {file.name: file.url}, RETRIES)
     try:
-        return Path(source.fetch(file.name, downloader=attempt))  # type: ignore[arg-type]
+        return Path(source.fetch(file.name, downloader=attempt))
     except requests.HTTPError as error:
-        cause = f"the server answered {error.response.status_code}"
+        cause = f"the server answered {str(error).partition(' for url')[0]}"
     except requests.RequestException:
         cause = "the connection failed or was cut off"
     except ValueError:

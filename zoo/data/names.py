@@ -33,8 +33,10 @@ def label_of(text: str) -> str | None:
 
 def cell_label(cell: str) -> str:
     """A class's name from a list or a table, where a spreadsheet may have made `1.0` of `1`."""
-    whole = re.fullmatch(r"([-+\u2212]?\d+)(?:[.,]0+(?:e\+00)?)?", cell)
-    return whole[1].replace("\u2212", "-").removeprefix("+") if whole else class_name(cell)
+    number = cell.replace("\u2212", "-").replace(",", ".")
+    if re.fullmatch(r"[-+]\d+|[-+]?\d+(\.0+|(\.\d+)?[eE]\+0\d)", number):
+        return f"{float(number):.15g}"
+    return class_name(cell.replace("\u00a0", " "))
 
 
 def split_of(name: str) -> str | None:

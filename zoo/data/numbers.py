@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from zoo.data.sheets import Column, Sheet
 from zoo.errors import UsageError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "."}
+_LARGEST = float(np.finfo(np.float32).max)
+_PLAIN = re.compile(r"[-+.0-9eE]*")
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _SPACERS = " '\u00a0\u202f\u2009\u2019"
 _GROUPING = {".": "," + _SPACERS, ",": "." + _SPACERS}
@@ -42,9 +45,18 @@ def to_numbers(
     shared = proven.pop() if len(proven) == 1 else None
     table = np.empty((len(sheet.lines), len(columns)), np.float32)
     for index, (column, mark) in enumerate(zip(columns, marks, strict=True)):
-        values = {cell: _value(cell, mark or shared, sheet, column) for cell in dict.fromkeys(column.cells)}
-        table[:, index] = [values[cell] for cell in column.cells]
+        table[:, index] = _values(column, mark or shared, sheet)
     return table
+
+
+def _values(column: Column, mark: str | None, sheet: Sheet) -> list[float]:
+    if mark == "." and _PLAIN.fullmatch("".join(column.cells)):  # Most columns, and many times quicker.
+        with suppress(ValueError):
+            numbers = list(map(float, column.cells))
+            if max(map(abs, numbers)) <= _LARGEST:
+                return numbers
+    values = {cell: _value(cell, mark, sheet, column) for cell in dict.fromkeys(column.cells)}
+    return [values[cell] for cell in column.cells]
 
 
 def _proven_mark(column: Column) -> str | None:
@@ -52,9 +64,6 @@ def _proven_mark(column: Column) -> str | None:
         if len(marks := [mark for mark, form in _FORMS.items() if form.fullmatch(cell)]) == 1:
             return marks[0]
     return None
-
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def _value(cell: str, mark: str | None, sheet: Sheet, column: Column) -> float:

@@ -143,7 +143,9 @@ def arrange(shown: str, rows: list[Row], is_data: Callable[[Row], bool]) -> Shee
             f"of numbers with a label column. Line {rows[-1].line} holds {some(rows[-1].cells)[:80]!r}."
         )
     usual = Counter(row.filled for row in rows[start : start + SAMPLE_ROWS]).most_common(1)[0][0]
-    top = max(reversed(range(start)), key=lambda index: rows[index].filled, default=None)
+    values = {cell for row in rows[start : start + SAMPLE_ROWS] if is_data(row) for cell in row.cells if cell}
+    # Of two rows as full, the one that shares a value with the data is data, with a slip in it.
+    top = max(range(start), key=lambda i: (rows[i].filled, values.isdisjoint(rows[i].cells), i), default=None)
     header: list[str] = []
     # A saved index has no name, so a header may be one cell short, if its first cell is the empty one.
     if top is not None and (2 * rows[top].filled > usual or (rows[top].cells[0] == "" and usual == 2)):
@@ -152,7 +154,8 @@ def arrange(shown: str, rows: list[Row], is_data: Callable[[Row], bool]) -> Shee
     body, skipped = [], []
     for row in rows[start:]:
         first = next(filter(None, row.cells))
-        is_note = (row.filled == 1 or first.startswith("# ")) and not is_data(row)
+        lone_text = row.filled == 1 and not re.fullmatch(r"[-+\d.,]*\d", first)
+        is_note = (lone_text or first.startswith("# ")) and not is_data(row)
         if is_note or (row is rows[-1] and _TOTALS.fullmatch(first)):
             skipped.append(Skipped(f"{shown}:{row.line}", f"not a row of data: {first[:40]!r}"))
         elif row.cells != header:  # Files that were joined repeat it.

@@ -18,10 +18,10 @@ def stored(name: str, fill: Callable[[Path], object]) -> Path:
     folder = cache_folder() / "datasets" / name
     if folder.is_dir():
         return folder
-    partial = folder.with_name(f".{name}.partial")
+    partial, lock = folder.with_name(f".{name}.partial"), folder.with_name(f".{name}.lock")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".{name}.lock")):
+        with FileLock(lock):
             if not folder.is_dir():
                 shutil.rmtree(partial, ignore_errors=True)  # A killed run leaves one.
                 partial.mkdir()
@@ -30,6 +30,7 @@ def stored(name: str, fill: Callable[[Path], object]) -> Path:
                     partial.rename(folder)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)
+        lock.touch()  # It marks the folder as ours for `zoo cache`, and Windows removes it on release.
     except OSError as error:
         raise ZooError(
             f"Can't write to {folder.parent}: {error.strerror or error}. "

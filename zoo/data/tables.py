@@ -12,6 +12,7 @@ from zoo.data.numbers import is_missing, is_number, to_numbers
 from zoo.data.samples import Sample
 from zoo.data.sheets import SAMPLE_ROWS, Row, Sheet, arrange, plain, read_cells
 from zoo.errors import UsageError
+from zoo.progress import notice
 
 _FORMATTED = re.compile(r"[(+\-\u2212]?[$€£¥]?\s?[-+\u2212]?\.?\d[\d.,\s]*(?:[%$€£¥)-]|°?[A-Za-z]{1,3})?")
 
@@ -37,7 +38,10 @@ def read_table(path: Path, encoding: str | None = None, label: str | None = None
 
     def is_data(row: Row) -> bool:
         cells = [cell for index, cell in enumerate(row.cells) if index in numeric and not is_missing(cell)]
-        if not cells or 2 * row.filled <= usual or not all(map(looks_numeric, cells)):
+        numbers = sum(map(looks_numeric, cells))
+        # A full row with a slip in it is still data, but a title such as `Year,2024` is not.
+        needed = len(cells) / 2 if row.filled >= usual else len(cells)
+        if not numbers or numbers < needed or 2 * row.filled <= usual:
             return False
         # Features may be named by numbers, as in `400,410,label`.
         return not any(
@@ -60,6 +64,8 @@ def read_rows(path: Path, columns: Sequence[str]) -> list[Sample]:
             f"{path}, line {sheet.lines[row]}: {features[column].name!r} has no value. "
             "Fill it in, or remove the row."
         )
+    for note in sheet.skipped:
+        notice(f"{note.path} is {note.reason}.")
     label = sheet.first_of(name for name in LABEL_COLUMNS if name not in map(plain, columns))
     return [
         Sample(sheet.place(index), row, cell_label(label.cells[index]) or None if label else None)

@@ -13,11 +13,8 @@ from zoo.options import Options
 from zoo.progress import notice
 from zoo_plugins.datasets.sources import holder_of, read_either
 
-FILES = [
-    Download(
-        "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz", "md5:c32a1d4ab5d03f1284b67883e8d87530"
-    )
-]
+_ARCHIVE = "cifar-10-binary.tar.gz"
+FILES = [Download(f"https://www.cs.toronto.edu/~kriz/{_ARCHIVE}", "md5:c32a1d4ab5d03f1284b67883e8d87530")]
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _TRAIN = [f"data_batch_{number}.bin" for number in range(1, 6)]
 _TEST = ["test_batch.bin"]
@@ -31,8 +28,8 @@ def accepts(path: Path) -> bool:
 
 def read(_options: Options, path: Path | None) -> Dataset:
     path = path or downloaded("cifar10", FILES)
-    if not accepts(path) and is_archive(path / FILES[0].name):
-        path /= FILES[0].name
+    if not accepts(path) and is_archive(path / _ARCHIVE):
+        path /= _ARCHIVE
     return read_either(path, read_layout)
 
 

@@ -35,8 +35,8 @@ def split_column(sheet: Sheet, name: str | None) -> Column | None:
         return column
     if len(sheet.columns) > 2:
         for column in sheet.columns:
-            splits = {split_of(cell) for cell in set(column.cells) if cell}
-            if len(splits) > 1 and None not in splits:
+            values = set(column.cells) - {""}
+            if all(map(split_of, values)) and len(set(map(split_of, values))) > 1:
                 return column
     return None
 
@@ -74,6 +74,8 @@ def gather(
         [sample for split, sample in placed if split == wanted]
         for wanted in ("train", "valid", "test", "unlabelled")
     )
+    if not (train or valid or test):
+        raise UsageError(f"No row has a label, starting with {unlabelled[0].id}. Fill in the label column.")
     if unlabelled:
         names = some([sample.id for sample in unlabelled], 3)
         notice(f"Left out as unlabelled: {counted(len(unlabelled), 'row')} ({names}).")

@@ -8,7 +8,7 @@ from zoo.data.names import label_of, split_of
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.walking import MODEL_MARK, Folder, Walk
 from zoo.errors import UsageError
-from zoo.progress import notice
+from zoo.progress import notice, status
 from zoo.text import counted, some
 from zoo_plugins.datasets.layout import Layout, Part, Surveyor, describe, filled, no_classes
 from zoo_plugins.datasets.listed import lists_in, read_lists
@@ -41,6 +41,8 @@ def read_folder(root: Folder, options: FolderOptions | None = None) -> Dataset:
         )
     if not any(map(surveyor.count_classes, layout.parts)):
         raise no_classes(root)
+    if layout.wrapped:
+        status(f"Reading {some([str(part.folder) for part in layout.parts])}")
     return _Reading(surveyor, layout).dataset()
 
 
@@ -71,6 +73,9 @@ class _Reading:
             self._skipped += folder.contents.faults
             self._skipped += [fault for child in folder.contents.folders for fault in _closed(child)]
             self._unlabelled(_own_pictures(folder), f"loose in {folder}")
+            for child in folder.contents.folders:
+                if split_of(child.name) and not child.has_pictures:
+                    notice(f"{child} has no pictures.")
         for folder in self._layout.outside:
             self._unlabelled(_pictures_under(folder), f"in {folder}, which is not a split")
         train, valid, test, unlabelled = (self._samples[s] for s in ("train", "valid", "test", "unlabelled"))
@@ -108,6 +113,8 @@ class _Reading:
             loose = [s for s, name in zip(loose, folder.contents.pictures, strict=True) if name not in named]
             if samples:
                 self._unlabelled(loose, f"in {folder} with no class in the name")
+                others = filter(self._surveyor.pattern.search, folder.contents.others)
+                self._skipped += [Skipped(folder.show(name), "not a picture") for name in others]
         elif part.split == "test" or split_of(folder.name) == "test":
             samples += loose
         else:

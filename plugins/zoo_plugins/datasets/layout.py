@@ -45,12 +45,12 @@ def describe(folders: list[Folder]) -> str:
 
 class Surveyor:
     def __init__(self, pattern: str) -> None:
-        self._pattern = re.compile(pattern)
+        self.pattern = re.compile(pattern)
 
     def named_classes(self, folder: Folder) -> dict[str, str]:
         """Each picture's class by its file name; empty unless most names in the folder give one."""
         pictures = folder.contents.pictures
-        named = {name: match[1] for name in pictures if (match := self._pattern.search(name)) and match[1]}
+        named = {name: match[1] for name in pictures if (match := self.pattern.search(name)) and match[1]}
         return named if 2 * len(named) > len(pictures) else {}
 
     def layout(self, root: Folder) -> Layout:
@@ -76,7 +76,8 @@ class Surveyor:
         """The only subfolder, if it holds the classes and is not itself a class."""
         match filled(folder):
             case [inner] if self._holds_classes(inner) and not self.named_classes(folder):
-                is_class = inner.contents.pictures and len(filled(inner)) == 1
+                held_out = split_of(folder.name) in ("valid", "test") and inner.name.lower() not in _NO_CLASS
+                is_class = held_out or (inner.contents.pictures and len(filled(inner)) == 1)
                 return None if is_class else inner
         return None
 

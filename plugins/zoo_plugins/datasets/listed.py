@@ -85,7 +85,7 @@ def _read_list(
             placed.append((where if text else "unlabelled", sample))
     if not placed:
         raise UsageError(
-            f"None of the pictures in {sheet.shown} exists, starting with {paths.base.show(column.cells[0])}. "
+            f"No picture in {sheet.shown} exists, starting with {paths.base.show(column.cells[0])}. "
             "Paths are taken from the folder that the list is in."
         )
     return placed, skipped
