@@ -7,7 +7,7 @@ from torch import Tensor
 
 from zoo.graph.resizing import Channels
 from zoo.graph.shapes import Blank, Value, call
-from zoo.graph.structure import Part, Ref, Vertex, found
+from zoo.graph.structure import Part, Ref, Vertex, found, mapped
 
 
 def changed_axis(old: Value, new: Value) -> int | None:
@@ -18,32 +18,49 @@ def changed_axis(old: Value, new: Value) -> int | None:
     return axes[0] if len(axes) == 1 else None
 
 
-def follow(
-    vertex: Vertex,
-    parts: tuple[Part | None, Part | None],
-    old: Mapping[str, Value],
-    new: Mapping[str, Value],
-    changed: Mapping[str, Channels],
-) -> Channels:
-    """The origins of a vertex's channels. There are none unless the surviving ones keep their values."""
-    before = {name: old[name].examples[0] for name in vertex.inputs}
-    after = {name: new[name].examples[0] for name in vertex.inputs}
-    arriving: dict[str, tuple[int, Channels]] = {}
-    for name, example in before.items():
-        if isinstance(example, Blank):
-            before[name] = after[name] = torch.randn(example.shape).to(example.device, example.dtype)
-            if name in changed and (axis := changed_axis(old[name], new[name])) is not None:
-                arriving[name] = (example.shape[axis], changed[name])
-                after[name] = changed[name].take(before[name], axis, torch.randn(new[name].whole_shape))
-    axis = changed_axis(old[vertex.name], new[vertex.name])
-    assert axis is not None
-    expected, got = call(vertex, parts[0], before), call(vertex, parts[1], after)
-    for origins in _guesses(vertex, arriving, old, axis):
-        if len(origins) == got.shape[axis] and origins.max() < expected.shape[axis]:
-            guess = Channels(len(origins), origins)
-            if torch.allclose(guess.take(expected, axis, got), got, rtol=1e-4, atol=1e-5, equal_nan=True):
-                return guess
-    return Channels(got.shape[axis])
+class Trial:
+    """A vertex run at the old width and at the new, with the same values in the surviving channels."""
+
+    def __init__(
+        self,
+        vertex: Vertex,
+        parts: tuple[Part | None, Part | None],
+        old: Mapping[str, Value],
+        new: Mapping[str, Value],
+        changed: Mapping[str, Channels],
+    ) -> None:
+        self._vertex, self._old = vertex, old
+        self._arriving: dict[str, tuple[int, Channels]] = {}
+        before = {name: mapped(old[name].examples[0], Blank, _random) for name in vertex.inputs}
+        after = dict(before)
+        for name in changed.keys() & vertex.inputs:
+            after[name] = mapped(new[name].examples[0], Blank, _random)
+            if old[name].is_data and (axis := changed_axis(old[name], new[name])) is not None:
+                self._arriving[name] = (old[name].whole_shape[axis], changed[name])
+                after[name] = changed[name].take(before[name], axis, after[name])
+        self._expected, self._got = call(vertex, parts[0], before), call(vertex, parts[1], after)
+
+    def is_unaffected(self) -> bool:
+        """Whether a result of the old shape is also the old result."""
+        return all(map(_same, found(self._expected, Tensor), found(self._got, Tensor)))
+
+    def channels(self, axis: int) -> Channels:
+        """The result's channels. They have no origins unless the surviving ones keep their values."""
+        count = self._got.shape[axis]
+        for origins in _guesses(self._vertex, self._arriving, self._old, axis):
+            if len(origins) == count and origins.max() < self._expected.shape[axis]:
+                guess = Channels(count, origins)
+                if _same(guess.take(self._expected, axis, self._got), self._got):
+                    return guess
+        return Channels(count)
+
+
+def _random(blank: Blank) -> Tensor:
+    return torch.randn(blank.shape).to(blank.device, blank.dtype)
+
+
+def _same(a: Tensor, b: Tensor) -> bool:
+    return torch.allclose(a, b, rtol=1e-4, atol=1e-5, equal_nan=True)
 
 
 def _guesses(

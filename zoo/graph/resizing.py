@@ -65,6 +65,8 @@ def resize_affine(part: nn.Module, inputs: Channels | None, outputs: Channels | 
     assert layer is not None
     old_inputs, old_outputs = widths(layer)
     groups = getattr(layer, "groups", 1)
+    if not isinstance(layer.weight, nn.Parameter):
+        raise ValueError("its weight is computed from other parameters")
     if inputs and is_depthwise(layer):
         groups = inputs.count
     elif inputs:
@@ -76,7 +78,8 @@ def resize_affine(part: nn.Module, inputs: Channels | None, outputs: Channels | 
             raise ValueError(f"it splits its {old_outputs} outputs into {groups} groups")
         for name, parameter in list(layer.named_parameters(recurse=False)):
             # Beside the weight and the bias, a weight-standardised convolution has a gain.
-            setattr(layer, name, nn.Parameter(outputs.take(parameter, 0, float(name == "gain"))))
+            if parameter.shape[:1] == (old_outputs,):
+                setattr(layer, name, nn.Parameter(outputs.take(parameter, 0, float(name == "gain"))))
     if isinstance(layer, nn.Linear):
         layer.in_features, layer.out_features = widths(layer)
     else:

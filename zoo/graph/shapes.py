@@ -5,6 +5,7 @@ Meta tensors would do, but their first use imports seconds' worth of compiler.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -127,6 +128,18 @@ def _shortcut(vertex: Vertex, part: Part | None, given: Mapping[str, Any]) -> Bl
 
 def _blank(tensor: Tensor) -> Blank:
     return Blank(tuple(tensor.shape), tensor.dtype, tensor.device)
+
+
+def is_settled(graph: Graph, values: Mapping[str, Value], name: str) -> bool:
+    """Whether a plain value follows from the shape of one sample alone."""
+    vertex, (first, second) = graph.vertices[name], values[name].examples
+    if values[name].is_tensor or values[name].is_data or first != second:
+        return False
+    source = graph.vertices[vertex.inputs[0]] if vertex.target is operator.getitem else vertex
+    asked = source.arguments[0][1] if source.target is getattr else source.target
+    if asked in ("shape", "size", "ndim", "dim"):
+        return True
+    return all(is_settled(graph, values, other) for other in vertex.inputs)
 
 
 class Probe:

@@ -37,7 +37,10 @@ class Frozen(Runner):
 
 @dataclass(frozen=True)
 class Split:
-    """`trainable(*frozen(*inputs))` is the network. Move the network to its device before splitting it."""
+    """`trainable(*frozen(*inputs))` is the network.
+
+    Move the network to its device before splitting it, and call `train` or `eval` on the part that is run.
+    """
 
     frozen: Frozen | None
     """None if no weights are frozen, and then the boundary is the inputs."""

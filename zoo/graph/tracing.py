@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, fx, nn
 
+from zoo.graph.shapes import Probe, is_settled
 from zoo.graph.structure import Graph, Ref, Vertex, found, is_within, mapped, tensors, without_weights
 
 WHOLE = "model"
@@ -48,6 +49,9 @@ class _Tracer(fx.Tracer):
         self.nodes: dict[int, fx.Node] = {}
         self.overwritten: dict[str, str] = {}
         self.writers: list[str] = []
+        self.parts: dict[str, Any] = dict(root.named_modules()) | tensors(root)
+        self.probe = Probe()
+        self.is_probing = False
         self.trace(root)
 
     def create_args_for_root(self, *_args: Any, **_kwargs: Any) -> tuple[Any, list[Any]]:
@@ -58,6 +62,8 @@ class _Tracer(fx.Tracer):
         return call, [self.create_proxy("placeholder", name, (), {}) for name in self.shapes]
 
     def call_module(self, m: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if self.is_probing:
+            return forward(*args, **kwargs)
         path = self.path_of_module(m) if m is not self.root else ""
         if path not in self.opaque and not _is_leaf(m, path):
             self.stack.append(_Scope(path, self._name_call(path) if path else ""))
@@ -72,7 +78,23 @@ class _Tracer(fx.Tracer):
 
     def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: Any) -> Any:
         # Buffers too: what is computed from one must follow the weights that are loaded later.
-        return self.proxy(self.create_arg(attr_val)) if id(attr_val) in self.paths else attr_val
+        is_traced = id(attr_val) in self.paths and not self.is_probing
+        return self.proxy(self.create_arg(attr_val)) if is_traced else attr_val
+
+    def to_bool(self, obj: fx.Proxy) -> bool:
+        """A condition on one sample's shape has one answer, since the input's shape is fixed."""
+        name = self._ref(obj.node).name
+        graph = Graph(self.vertices, [name], self.parts | self.constants)
+        needed = graph.ancestors([name])
+        graph.vertices = {other: vertex for other, vertex in self.vertices.items() if other in needed}
+        self.is_probing = True
+        try:
+            values = self.probe.require(graph, [name])
+        finally:
+            self.is_probing = False
+        if not is_settled(graph, values, name):
+            raise fx.proxy.TraceError("A condition depends on the input's values or on the batch size.")
+        return bool(values[name].examples[0])
 
     def create_arg(self, a: Any) -> Any:
         if isinstance(a, nn.Module):
@@ -94,8 +116,7 @@ class _Tracer(fx.Tracer):
             node.meta["vertex"] = vertex.name
             self.vertices[vertex.name] = vertex
             self.owners[vertex.name] = self.stack[-1].path
-            called = kind == "call_module" and target in self.reserved
-            if vertex.inputs and vertex.works_in_place(self.root.get_submodule(target) if called else None):
+            if vertex.inputs and vertex.works_in_place(self.parts.get(vertex.path or "")):
                 self.overwritten[vertex.inputs[0]] = vertex.name
                 self.writers.append(vertex.name)
         return node
@@ -162,7 +183,7 @@ def trace(source: nn.Module, shapes: Mapping[str, tuple[int, ...]], classifier: 
     }
     while True:
         before = len(opaque)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
             inference = _Tracer(scratch.eval(), shapes, opaque)
             training = _Tracer(scratch.train(), shapes, opaque)
         if len(opaque) == before:

@@ -17,7 +17,7 @@ from zoo.graph.configuration import Init
 from zoo.graph.construction import make
 from zoo.graph.edits import NInReplace, NOutReplace
 from zoo.graph.modules import Affine, affine
-from zoo.graph.origins import changed_axis, follow
+from zoo.graph.origins import Trial, changed_axis
 from zoo.graph.output import operation
 from zoo.graph.resizing import (
     Channels,
@@ -29,7 +29,7 @@ from zoo.graph.resizing import (
     widths,
 )
 from zoo.graph.shapes import Misfit, Probe, Value, evaluate
-from zoo.graph.structure import Fresh, Graph, Vertex, is_within
+from zoo.graph.structure import Fresh, Graph, Ref, Vertex, is_within
 from zoo.graph.surgery import has_weights, weighted_layer
 
 
@@ -111,6 +111,9 @@ class _Flow:
             self._refuse(name, f"It would turn {self.old[name].text} into {self.new[name].text}.")
         if self.new[name].matches(self.old[name]):
             self._couple(vertex)  # A width of 1 is broadcast, and so raises no error.
+            must_hold = self.edit.keep_weights and self.n > self.width and name not in self.parts
+            if must_hold and not self._trial(vertex).is_unaffected():
+                self._refuse(name, "It mixes the channels, so widening would change the results.")
         elif name in self.drawn:
             self.changed[name] = self.drawn[name]
         else:
@@ -173,8 +176,11 @@ class _Flow:
             return self.changed[
                 vertex.inputs[0]
             ]  # Narrowing changes the results anyway, so any norm will do.
-        parts = (self.graph.part(name), self.parts.get(name, self.graph.part(name)))
-        return follow(vertex, parts, self.old, self.new, self.changed)
+        return self._trial(vertex).channels(axis)
+
+    def _trial(self, vertex: Vertex) -> Trial:
+        part = self.graph.part(vertex.name)
+        return Trial(vertex, (part, self.parts.get(vertex.name, part)), self.old, self.new, self.changed)
 
 
 def replace_outputs(graph: Graph, probe: Probe, edit: NOutReplace, n: int) -> None:
@@ -185,6 +191,7 @@ def replace_outputs(graph: Graph, probe: Probe, edit: NOutReplace, n: int) -> No
     is_same = n == widths(layer)[1]
     if is_same and edit.keep_weights:
         return
+    _free_flattening(graph, values)
     # At the same width no shape would change, so another width shows which layers read this one.
     flow = _Flow(graph, values, edit, 2 * n if is_same else n)
     for name, part in flow.parts.items():
@@ -198,6 +205,15 @@ def replace_outputs(graph: Graph, probe: Probe, edit: NOutReplace, n: int) -> No
             graph.vertices[name] = dataclasses.replace(graph.vertices[name], spec=resized)
     if coupled := [name for name in graph.vertices if name in flow.sources and name != target]:
         graph.notes.append(f"{target} shares its width with {', '.join(coupled)}, now {n} wide too.")
+
+
+def _free_flattening(graph: Graph, values: Mapping[str, Value]) -> None:
+    """Turn the likes of `x.view(-1, 400)` into the flattening that they mean, which takes any width."""
+    for name, vertex in graph.vertices.items():
+        if vertex.target == "reshape" and name in values and len(values[name].shape or ()) == 1:
+            source = vertex.inputs[0]
+            if values[source].shape:
+                graph.vertices[name] = Vertex(name, "method", "flatten", ((Ref(source), 1), {}))
 
 
 def _reset(part: object) -> nn.Module:
