@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING
 
 from zoo.text import printable
@@ -11,7 +12,7 @@ from zoo.text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-_console: ContextVar["Console | None"] = ContextVar("console", default=None)
+_shown = ContextVar("shown", default=False)
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 _log = logging.getLogger("zoo")
 
@@ -19,16 +20,22 @@ _log = logging.getLogger("zoo")
 @contextmanager
 def shown(enabled: bool = True) -> Iterator[None]:
     """Show progress and notices on standard error, or in the notebook, for the length of the block."""
-    if not enabled:
-        yield
-        return
-    from rich.console import Console
-
-    token = _console.set(Console(stderr=True, markup=False, highlight=False, emoji=False))
+    token = _shown.set(enabled or _shown.get())
     try:
         yield
     finally:
-        _console.reset(token)
+        _shown.reset(token)
+
+
+@cache
+def _rich_console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def _console() -> "Console | None":
+    return _rich_console() if _shown.get() else None
 
 
 @contextmanager
@@ -45,7 +52,7 @@ def collected_notices() -> Iterator[list[str]]:
 def status(text: str) -> None:
     """Tell the user what is going on."""
     _log.info(text)
-    if console := _console.get():
+    if console := _console():
         console.print(printable(text), soft_wrap=True)
 
 
@@ -59,7 +66,7 @@ def notice(text: str) -> None:
 @contextmanager
 def bar(description: str, total: float | None, unit: str = "pictures") -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar, with its rate and time left, by so many units."""
-    console = _console.get()
+    console = _console()
     if console is None or total == 0 or not (console.is_terminal or console.is_jupyter):
         yield lambda _count: None
         return

@@ -48,6 +48,8 @@ class Backbone:
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     """With `std`, the normalisation that the weights expect, for RGB values from 0 to 1."""
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    preprocess: tuple[Choice, ...] = ()
+    """Preprocessors that the weights expect. They are used if the recipe names none."""
     pretrained: bool = True
     """Pretrained backbones are frozen by default; others are trained from scratch."""
     licence: str = "unknown"
@@ -121,6 +123,8 @@ class DatasetSpec(Spec):
     """Called with the options and the user's path, if there is one."""
     accepts: Callable[[Path], bool] | None = None
     """Whether this plugin reads a path that was given with no dataset's name."""
+    classes: int | None = field(default=None, kw_only=True)
+    """The number of classes, if it is always the same. `zoo summary` then needs no download."""
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,11 @@ class Registry:
         spec, options = self._resolve("datasets", choice or self._reader_of(path))
         return spec.factory(options, path)
 
+    def class_count(self, data: str | None, choice: Choice | None) -> int | None:
+        """How many classes a named dataset has, if it can tell without being read."""
+        entry = self._entries["datasets"].get(choice.name if choice else data or "")
+        return entry.spec.classes if entry else None
+
     def _reader_of(self, path: Path | None) -> Choice:
         if path is None:
             raise UsageError("No data was given. Name a folder of pictures, as in `zoo train photos/`.")

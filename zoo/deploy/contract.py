@@ -1,0 +1,72 @@
+"""The names and metadata that every exported file has."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from zoo.data.geometry import Geometry
+from zoo.errors import ZooError
+
+FORMAT = 1
+"""The version of the model folder and of the ONNX file's metadata."""
+OPSET = 18
+IR_VERSION = 8
+"""The oldest that has this opset, so that older runtimes open the file."""
+
+IMAGE = "image"
+FEATURES = "features"
+OUTPUTS = ("probabilities", "unknown", "embedding")
+
+MODEL_FILE = "model.onnx"
+MANIFEST_FILE = "zoo.json"
+METRICS_FILE = "metrics.json"
+RECIPE_FILE = "recipe.toml"
+REPORT_FILE = "report.html"
+
+
+def check_format(version: int, name: str) -> None:
+    if version > FORMAT:
+        raise ZooError(
+            f"{name} has format version {version}, and this zoograft reads up to {FORMAT}. Upgrade zoograft."
+        )
+
+
+@dataclass(frozen=True)
+class Metadata:
+    labels: tuple[str, ...]
+    geometry: Geometry | None
+    """None for a table model."""
+    columns: tuple[str, ...] = ()
+    """A table model's feature names, in order."""
+    backbone: str = ""
+    licence: str = "unknown"
+    """The licence of the backbone's weights."""
+
+    @property
+    def input(self) -> str:
+        return IMAGE if self.geometry else FEATURES
+
+    def as_properties(self) -> dict[str, str]:
+        data = {"geometry": asdict(self.geometry)} if self.geometry else {"columns": self.columns}
+        encoded = {key: json.dumps(value) for key, value in {"labels": self.labels, **data}.items()}
+        return {"zoo_format": str(FORMAT), **encoded, "backbone": self.backbone, "licence": self.licence}
+
+    @classmethod
+    def from_properties(cls, properties: Mapping[str, str], name: str) -> Self:
+        if "zoo_format" not in properties:
+            raise ZooError(
+                f"{name} was not made by zoograft, so its classes and preprocessing are not known. "
+                "Give a file that `zoo train` wrote."
+            )
+        try:
+            check_format(int(properties["zoo_format"]), name)
+            return cls(
+                labels=tuple(json.loads(properties["labels"])),
+                geometry=Geometry(**json.loads(properties["geometry"])) if "geometry" in properties else None,
+                columns=tuple(json.loads(properties.get("columns", "[]"))),
+                backbone=properties["backbone"],
+                licence=properties["licence"],
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise ZooError(f"The metadata of {name} is damaged ({error}). Export it again.") from error

@@ -1,0 +1,168 @@
+"""Runs an exported file on pictures or table rows. Nothing here imports torch."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from zoo.data.decode import Unreadable
+from zoo.data.samples import Sample, Skipped
+from zoo.data.walking import picture_files
+from zoo.deploy.contract import MODEL_FILE, OUTPUTS, Metadata
+from zoo.deploy.runtime import CUDA, open_session
+from zoo.errors import UsageError, ZooError
+from zoo.parallel import ordered_map
+
+Input: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Sample
+"""A picture, a folder of pictures, or for a table model a row or a CSV file."""
+
+
+class Ranked(NamedTuple):
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    path: str
+    """The input's path, or its position if it has none."""
+    top: tuple[Ranked, ...]
+    """The likeliest classes, best first."""
+    unknown: bool
+    """True if the input seems to belong to no class. `label` is then only the best guess."""
+    probabilities: NDArray[np.float32]
+    """In the order of the model's labels."""
+    embedding: NDArray[np.float32]
+
+    @property
+    def label(self) -> str:
+        return self.top[0].label
+
+    @property
+    def confidence(self) -> float:
+        return self.top[0].probability
+
+    def as_dict(self) -> dict[str, Any]:
+        answer = {"path": self.path, "label": self.label, "confidence": self.confidence}
+        return {**answer, "unknown": self.unknown, "top": [ranked._asdict() for ranked in self.top]}
+
+    def __repr__(self) -> str:
+        return f"Prediction({self.path!r}, {self.label!r}, {self.confidence:.3f}, unknown={self.unknown})"
+
+
+class _Loaded(NamedTuple):
+    path: str
+    values: NDArray[Any]
+
+
+class Predictor:
+    """A model folder or an `.onnx` file, loaded on onnxruntime."""
+
+    def __init__(self, model: str | os.PathLike[str], device: str | None = None) -> None:
+        self.path = Path(model).expanduser()
+        if self.path.is_dir():
+            self.path /= MODEL_FILE
+        if not self.path.is_file():
+            raise UsageError(f"{self.path} does not exist. Give a model folder or an .onnx file.")
+        try:
+            self._session = open_session(self.path, device)
+        except ZooError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise ZooError(
+                f"{self.path} is damaged, or is not an ONNX file. Copy or export it again. ({error})"
+            ) from error
+        self.metadata = Metadata.from_properties(
+            self._session.get_modelmeta().custom_metadata_map, str(self.path)
+        )
+        self.labels = self.metadata.labels
+        self.provider: str = self._session.get_providers()[0]
+        # A CPU is fastest while a batch's activations stay in its caches.
+        self._batch_bytes = 2**23 if self.provider == CUDA else 2**19
+
+    def predict(self, inputs: Input | Iterable[Input], top: int = 5) -> list[Prediction]:
+        """An answer for each input. An unreadable one raises an error; `stream` goes on instead."""
+        answers = []
+        for answer in self.stream(inputs, top):
+            if isinstance(answer, Skipped):
+                raise ZooError(f"{answer.path} can't be read: {answer.reason}")
+            answers.append(answer)
+        return answers
+
+    def stream(self, inputs: Input | Iterable[Input], top: int = 5) -> Iterator[Prediction | Skipped]:
+        """Answers in the inputs' order, in constant memory."""
+        if top < 1:
+            raise UsageError(f"top must be 1 or more, not {top}.")
+        batch: list[_Loaded] = []
+        for item in ordered_map(self._load, self._expand(inputs), ahead=16):
+            if batch and (
+                isinstance(item, Skipped)
+                or item.values.shape != batch[0].values.shape
+                or item.values.nbytes * len(batch) >= self._batch_bytes
+            ):
+                yield from self._answer(batch, top)
+                batch = []
+            if isinstance(item, Skipped):
+                yield item
+            else:
+                batch.append(item)
+        if batch:
+            yield from self._answer(batch, top)
+
+    def run(self, batch: NDArray[Any]) -> Sequence[NDArray[Any]]:
+        """The file's own outputs for its own input: probabilities, unknown and embedding."""
+        return self._session.run(OUTPUTS, {self.metadata.input: batch})
+
+    def _expand(self, inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Any] | Skipped]:
+        """Each input's name and source, with folders and tables opened."""
+        rank = 3 if self.metadata.geometry else 1
+        single = inputs.ndim <= rank if isinstance(inputs, np.ndarray) else isinstance(inputs, str)
+        items = [inputs] if single or not isinstance(inputs, Iterable) else inputs
+        for position, item in enumerate(items):
+            if isinstance(item, Sample):
+                yield item.id, item.source
+            elif not isinstance(item, str | os.PathLike):
+                yield str(position), item
+            elif not self.metadata.geometry:
+                from zoo.data.tables import read_rows
+
+                yield from ((row.id, row.source) for row in read_rows(Path(item), self.metadata.columns))
+            elif Path(item).is_dir():
+                empty = True
+                for file in picture_files(Path(item)):
+                    empty = False
+                    yield str(file), file
+                if empty:
+                    yield Skipped(os.fspath(item), "the folder holds no pictures")
+            else:
+                yield os.fspath(item), Path(item)
+
+    def _load(self, item: tuple[str, Any] | Skipped) -> _Loaded | Skipped:
+        if isinstance(item, Skipped):
+            return item
+        name, source = item
+        geometry, columns = self.metadata.geometry, self.metadata.columns
+        if geometry is None:
+            row = np.asarray(source, np.float32)
+            if row.shape != (len(columns),) or not np.isfinite(row).all():
+                return Skipped(name, f"a row must be {len(columns)} numbers: {', '.join(columns)}")
+            return _Loaded(name, row)
+        try:
+            picture = geometry.read(source)
+        except Unreadable as error:
+            return Skipped(name, error.reason)
+        # Pictures of one size can share a batch, and the file leaves them as they are. But it would cut a
+        # region from them a second time, so then it gets the whole picture.
+        return _Loaded(name, np.asarray(picture) if geometry.region else geometry.apply(picture))
+
+    def _answer(self, batch: list[_Loaded], top: int) -> Iterator[Prediction]:
+        outputs = self.run(np.stack([item.values for item in batch]))
+        for item, probabilities, unknown, embedding in zip(batch, *outputs, strict=True):
+            order = np.argsort(-probabilities, kind="stable")[:top]
+            ranked = tuple(Ranked(self.labels[index], float(probabilities[index])) for index in order)
+            yield Prediction(item.path, ranked, bool(unknown), probabilities, embedding)

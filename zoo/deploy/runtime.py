@@ -1,0 +1,77 @@
+"""onnxruntime sessions, on the device that truly works."""
+
+import ctypes
+import sys
+from contextlib import redirect_stdout, suppress
+from io import StringIO
+from pathlib import Path
+
+import onnxruntime
+
+from zoo.devices import requested_device
+from zoo.errors import ZooError
+from zoo.parallel import cpu_count
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_FATAL_ONLY = 4
+
+
+def open_session(model: Path | bytes, device: str | None = None) -> onnxruntime.InferenceSession:
+    """CUDA where it loads, else the CPU. Asking for "cuda" where it does not load is an error."""
+    device = requested_device(device)
+    if device != "cpu":
+        try:
+            return _cuda_session(model)
+        except ZooError as problem:
+            if device == "cuda":
+                raise ZooError(
+                    f"CUDA was asked for, but {problem}. Use `--device cpu` to do without."
+                ) from None
+    return onnxruntime.InferenceSession(model, _options(), providers=[CPU], enable_fallback=False)
+
+
+def _options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY  # errors come as exceptions too
+    options.intra_op_num_threads = cpu_count()
+    # Between runs, idle workers would spin on the cores that are decoding the next batch.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _cuda_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+    if CUDA not in onnxruntime.get_available_providers():
+        raise ZooError(wheel_clash() or "this onnxruntime has no CUDA support: install onnxruntime-gpu")
+    if not _has_gpu():
+        raise ZooError("no NVIDIA GPU and driver were found")
+    onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+    try:
+        with redirect_stdout(StringIO()):  # it prints each library that it fails to find
+            onnxruntime.preload_dlls()
+        # TF32 would move answers away from those that were verified.
+        providers = [(CUDA, {"use_tf32": 0}), CPU]
+        session = onnxruntime.InferenceSession(model, _options(), providers=providers, enable_fallback=False)
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise ZooError(f"onnxruntime could not start it ({error})") from error
+    if CUDA not in session.get_providers():
+        raise ZooError(f"onnxruntime {onnxruntime.__version__} could not load its CUDA and cuDNN libraries")
+    return session
+
+
+def _has_gpu() -> bool:
+    """Ask the driver, which takes far less time than a session that fails."""
+    with suppress(OSError):
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0) == 0
+    return False
+
+
+def wheel_clash() -> str | None:
+    """The problem and its cure, if both onnxruntime wheels are installed."""
+    from importlib.metadata import distributions  # slow to import, and seldom needed
+
+    if all(any(distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
+        return (
+            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other's files: "
+            "run `pip uninstall onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`"
+        )
+    return None

@@ -1,0 +1,216 @@
+"""Every figure that is reported about a model's answers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.data.samples import Sample, Skipped
+
+_Z_95 = 1.959964
+_BINS = 15
+_SUSPECT_ODDS = 5.0
+"""A label is suspect when another class is at least this many times as likely."""
+
+
+def interval(right: int, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a share."""
+    if not count:
+        return 0.0, 1.0
+    centre = (right + _Z_95**2 / 2) / (count + _Z_95**2)
+    half = _Z_95 * (right * (count - right) / count + _Z_95**2 / 4) ** 0.5 / (count + _Z_95**2)
+    return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def confusion_matrix(targets: NDArray[Any], predicted: NDArray[Any], classes: int) -> NDArray[np.int64]:
+    """A row for each true class, and a column for each predicted one."""
+    return np.bincount(targets * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+class Answer(NamedTuple):
+    """What a model said of one sample."""
+
+    sample: Sample
+    target: int
+    """The index of the sample's class, or -1 if it has none of the model's."""
+    predicted: int
+    confidence: float
+    target_probability: float
+    rank: int
+    """How many classes came before the sample's own."""
+    unknown: bool
+
+    @classmethod
+    def of(cls, sample: Sample, target: int, probabilities: NDArray[Any], unknown: bool) -> "Answer":
+        best = int(probabilities.argmax())
+        own = float(probabilities[target]) if target >= 0 else 0.0
+        rank = int((probabilities > own).sum() + (probabilities[: max(target, 0)] == own).sum())
+        return cls(sample, target, best, float(probabilities[best]), own, rank, bool(unknown))
+
+
+class ClassFigures(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
+    support: int
+    precision_interval: tuple[float, float]
+    recall_interval: tuple[float, float]
+
+
+def class_figures(confusion: NDArray[np.int64]) -> list[ClassFigures]:
+    totals = np.stack([confusion.diagonal(), confusion.sum(0), confusion.sum(1)], 1).tolist()
+    return [
+        ClassFigures(
+            precision=right / max(named, 1),
+            recall=right / max(support, 1),
+            f1=2 * right / max(named + support, 1),
+            support=support,
+            precision_interval=interval(right, named),
+            recall_interval=interval(right, support),
+        )
+        for right, named, support in totals
+    ]
+
+
+class Confusion(NamedTuple):
+    label: str
+    predicted: str
+    times: int
+
+
+class Bin(NamedTuple):
+    """The answers whose confidence lies in one range."""
+
+    confidence: float
+    accuracy: float
+    answers: int
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Accuracy is scored on the best guess, whatever `unknown` says. Strays count only in `strays_caught`."""
+
+    classes: Sequence[str]
+    answers: Sequence[Answer]
+    skipped: Sequence[Skipped] = ()
+    """Files that could not be scored."""
+    provider: str | None = None
+    """The onnxruntime provider that gave the answers. None for cross-validation."""
+    split: str = field(default="", kw_only=True)
+    """Where the samples came from: test, valid, train, all, holdout or cross-validation."""
+
+    @cached_property
+    def scored(self) -> list[Answer]:
+        return [answer for answer in self.answers if answer.target >= 0]
+
+    @cached_property
+    def strays(self) -> list[Answer]:
+        return [answer for answer in self.answers if answer.target < 0]
+
+    @property
+    def count(self) -> int:
+        return len(self.scored)
+
+    @cached_property
+    def confusion(self) -> NDArray[np.int64]:
+        return confusion_matrix(self._column("target"), self._column("predicted"), len(self.classes))
+
+    @property
+    def accuracy(self) -> float | None:
+        """None if nothing could be scored."""
+        return self._share(answer.rank == 0 for answer in self.scored)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return interval(int(self.confusion.trace()), self.count)
+
+    @property
+    def top5(self) -> float | None:
+        return self._share(answer.rank < 5 for answer in self.scored)
+
+    @property
+    def balanced_accuracy(self) -> float | None:
+        """The mean recall of the classes that occur."""
+        recalls = [figures.recall for figures in self.per_class.values() if figures.support]
+        return sum(recalls) / len(recalls) if recalls else None
+
+    @property
+    def baseline(self) -> float | None:
+        """The accuracy of always naming the commonest class."""
+        return int(self.confusion.sum(1).max()) / self.count if self.count else None
+
+    @property
+    def flagged(self) -> float | None:
+        """The share of samples of known classes that were called unknown."""
+        return self._share(answer.unknown for answer in self.scored)
+
+    @property
+    def strays_caught(self) -> int:
+        return sum(answer.unknown for answer in self.strays)
+
+    @cached_property
+    def per_class(self) -> dict[str, ClassFigures]:
+        return dict(zip(self.classes, class_figures(self.confusion), strict=True))
+
+    @cached_property
+    def confusions(self) -> list[Confusion]:
+        """The pairs of classes that were mixed up, worst first."""
+        pairs = [(row, column) for row, column in np.argwhere(self.confusion) if row != column]
+        found = [Confusion(self.classes[r], self.classes[c], int(self.confusion[r, c])) for r, c in pairs]
+        return sorted(found, key=lambda confusion: -confusion.times)
+
+    @cached_property
+    def mistakes(self) -> list[Answer]:
+        """The wrong answers, beginning with those that gave the sample's own label the least chance."""
+        wrong = [answer for answer in self.scored if answer.rank]
+        return sorted(wrong, key=lambda answer: answer.target_probability / answer.confidence)
+
+    @property
+    def suspects(self) -> list[Answer]:
+        """The mistakes that are more likely the label's than the model's."""
+        return [a for a in self.mistakes if a.confidence >= max(0.5, _SUSPECT_ODDS * a.target_probability)]
+
+    @cached_property
+    def reliability(self) -> list[Bin]:
+        confidence = np.array([answer.confidence for answer in self.scored])
+        right = self._column("rank") == 0
+        bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+        members = (bins == index for index in np.unique(bins))
+        return [Bin(float(confidence[m].mean()), float(right[m].mean()), int(m.sum())) for m in members]
+
+    @property
+    def calibration_error(self) -> float | None:
+        """The expected gap between confidence and accuracy, over 15 equal ranges of confidence."""
+        gaps = sum(abs(part.confidence - part.accuracy) * part.answers for part in self.reliability)
+        return gaps / self.count if self.count else None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "accuracy": self.accuracy,
+            "interval": self.interval,
+            "count": self.count,
+            "split": self.split,
+            "top5": self.top5,
+            "balanced_accuracy": self.balanced_accuracy,
+            "baseline": self.baseline,
+            "calibration_error": self.calibration_error,
+            "flagged": self.flagged,
+            "strays": {"count": len(self.strays), "caught": self.strays_caught},
+            "classes": list(self.classes),
+            "per_class": {name: figures._asdict() for name, figures in self.per_class.items()},
+            "confusion": self.confusion.tolist(),
+            "skipped": [{"path": item.path, "reason": item.reason} for item in self.skipped],
+            "provider": self.provider,
+        }
+
+    def __repr__(self) -> str:
+        return f"Evaluation(accuracy={self.accuracy}, count={self.count}, split={self.split!r})"
+
+    def _column(self, name: str) -> NDArray[np.int64]:
+        return np.array([getattr(answer, name) for answer in self.scored], np.int64)
+
+    def _share(self, hits: Iterable[bool]) -> float | None:
+        return sum(hits) / self.count if self.count else None
