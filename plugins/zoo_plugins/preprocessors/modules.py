@@ -1,0 +1,140 @@
+"""Preprocessors of the second stage, which run on the device and are exported."""
+
+import math
+from collections.abc import Iterable
+from statistics import fmean
+
+import torch
+from torch import Tensor, nn
+
+from zoo.errors import UsageError
+from zoo.options import Options
+from zoo.protocols import Backbone
+from zoo_plugins.preprocessors.options import BgrOptions, NormaliseOptions, ZcaOptions
+
+ZCA_LIMIT = 8192
+"""The most values a sample. The matrix then takes 268 MB."""
+
+
+class _Shift(nn.Module):
+    """Subtracts a mean from each channel or column, and divides by a deviation."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, shape: tuple[int, ...], mean: object = 0.0, std: object = 1.0) -> None:
+        super().__init__()
+        for name, value in (("mean", mean), ("std", std)):
+            values = torch.tensor(value, dtype=torch.float32).expand(shape[0])
+            self.register_buffer(name, values.reshape(-1, *[1] * (len(shape) - 1)).clone())
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) / self.std
+
+
+def _moments(batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    """The mean and deviation of each channel or column."""
+    counts, means, variances = [], [], []
+    for batch in batches:
+        values = batch.transpose(0, 1).flatten(1).double()
+        counts.append(values.shape[1])
+        means.append(values.mean(1))
+        variances.append(values.var(1, correction=0))
+    shares = torch.tensor(counts, dtype=torch.float64) / sum(counts)
+    mean = shares @ torch.stack(means)
+    return mean, (shares @ (torch.stack(variances) + (torch.stack(means) - mean).square())).sqrt()
+
+
+def _pictures_only(name: str, backbone: Backbone) -> tuple[int, ...]:
+    if len(backbone.input_shape) != 3:
+        raise UsageError(
+            f"The preprocessor {name!r} is for pictures. For a table use `standardise` or `raw`."
+        )
+    return (3, *backbone.input_shape[1:])
+
+
+class Normalise(_Shift):
+    def __init__(self, options: NormaliseOptions, backbone: Backbone) -> None:
+        shape = _pictures_only("normalise", backbone)
+        super().__init__(shape, options.mean or backbone.mean, options.std or backbone.std)
+
+
+class Standardise(_Shift):
+    def __init__(self, _options: Options, backbone: Backbone) -> None:
+        super().__init__(backbone.input_shape)
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        mean, std = _moments(batches)
+        self.mean.view(-1).copy_(mean)
+        self.std.view(-1).copy_(torch.where(std > 1e-7 * mean.abs(), std, 1))  # a constant column stays 0
+
+
+class Bgr(_Shift):
+    def __init__(self, options: BgrOptions, backbone: Backbone) -> None:
+        super().__init__(_pictures_only("bgr", backbone), options.mean or 0.0)
+        self._given = options.mean is not None
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        if not self._given:
+            self.mean.view(-1).copy_(_moments(batches)[0].flip(0) * 255)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.flip(1) * 255 - self.mean
+
+
+class Grey(_Shift):
+    """Brightness, normalised by the average of the backbone's three channels."""
+
+    luma: Tensor
+
+    def __init__(self, _options: Options, backbone: Backbone) -> None:
+        super().__init__(
+            (1, *_pictures_only("grey", backbone)[1:]), fmean(backbone.mean), fmean(backbone.std)
+        )
+        self.register_buffer("luma", torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1))
+        self._channels = backbone.input_shape[0]
+
+    def forward(self, values: Tensor) -> Tensor:
+        return super().forward((values * self.luma).sum(1, keepdim=True)).repeat(1, self._channels, 1, 1)
+
+
+class Raw(nn.Identity):
+    pass
+
+
+class Zca(_Shift):
+    matrix: Tensor
+
+    def __init__(self, options: ZcaOptions, backbone: Backbone) -> None:
+        super().__init__(backbone.input_shape)
+        self._epsilon, size = options.epsilon, math.prod(backbone.input_shape)
+        if size > ZCA_LIMIT:
+            raise UsageError(
+                f"ZCA on {size:,} values a sample needs a matrix of {4 * size**2 / 1e9:,.1f} GB. Its limit is "
+                f"{ZCA_LIMIT:,} values: use `--size 52` or less, or `--preprocess standardise`."
+            )
+        self.register_buffer("matrix", torch.eye(size))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        size = len(self.matrix)
+        count, total, products = 0, torch.zeros(size).double(), torch.zeros(size, size).double()
+        for batch in batches:
+            rows = batch.flatten(1).double()
+            count, total = count + len(rows), total + rows.sum(0)
+            products.addmm_(rows.T, rows)
+        mean = total / count
+        channels = mean.view(len(self.mean), -1).mean(1)
+        centre = channels.repeat_interleave(size // len(channels))
+        # The second moments about the channel means.
+        covariance = products / count - torch.outer(mean, centre) - torch.outer(centre, mean - centre)
+        variances, axes = torch.linalg.eigh(covariance)
+        # Directions in which the training samples never vary are dropped. Dividing them by the root of epsilon
+        # would let them swamp every new sample.
+        seen = variances > variances[-1] * 1e-12
+        self.mean.view(-1).copy_(channels)
+        self.matrix.copy_(
+            (axes * (seen / (variances.clamp(min=0) + self._epsilon).sqrt())).float() @ axes.T.float()
+        )
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean).flatten(1) @ self.matrix).view(values.shape)
