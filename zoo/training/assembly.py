@@ -1,0 +1,137 @@
+"""Builds the untrained classifier that a recipe describes."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import nn
+
+from zoo.data.survey import Survey
+from zoo.errors import UsageError, did_you_mean
+from zoo.graph.builder import GraphBuilder
+from zoo.graph.configuration import FineTuneConfiguration
+from zoo.graph.layers import Head
+from zoo.graph.network import Network
+from zoo.options import Choice
+from zoo.protocols import Backbone, BackboneRequest
+from zoo.registry import registry
+from zoo.training.classifier import Classifier
+from zoo.training.preprocessing import Preprocessing
+from zoo.training.recipe import Recipe
+
+DEFAULT_BACKBONE, TABLE_BACKBONE, DEFAULT_HEAD = "dinov2-small", "identity", "linear"
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tuple[Classifier, Recipe]:
+    """Also returns the recipe with its open choices filled in, so that it repeats the run."""
+    classes, columns = survey.dataset.classes, survey.dataset.columns
+    for label in recipe.min_recall:
+        if label not in classes:
+            raise UsageError(
+                f"--min-recall names {label!r}, which is not a class.{did_you_mean(label, classes)}"
+            )
+    if given is None:
+        recipe = recipe.model_copy(update={"backbone": backbone_choice(recipe, table=bool(columns))})
+        backbone = load_backbone(recipe, columns=len(columns))
+        network = build_network(recipe, backbone, len(classes))
+    else:
+        network = _adopted(given, recipe, len(classes))
+    _check_fit(network, classes, columns)
+
+    facts = facts_of(network)
+    preprocessing = Preprocessing(recipe.preprocess or facts.preprocess, facts, survey.white)
+    inherited = {key: value for key, value in network.configuration if getattr(recipe.training, key) is None}
+    training = recipe.training.model_copy(update=inherited)
+    geometry = preprocessing.geometry
+    settled = {
+        "training": training,
+        "preprocess": preprocessing.choices,
+        "size": geometry and (geometry.width, geometry.height),
+    }
+    if given is not None:
+        settled |= {"backbone": facts.choice, "edits": network.edits, "head": None, "freeze": ()}
+    name = facts.choice.name if facts.choice else "own network"
+    classifier = Classifier(tuple(classes), tuple(columns), preprocessing, network, name, facts.licence)
+    return classifier, recipe.model_copy(update=settled)
+
+
+def backbone_choice(recipe: Recipe, *, table: bool = False) -> Choice:
+    return recipe.backbone or Choice(name=TABLE_BACKBONE if table else DEFAULT_BACKBONE)
+
+
+def load_backbone(recipe: Recipe, *, columns: int = 0, weights: bool = True) -> Backbone:
+    shape = (columns,) if columns else recipe.size and (3, recipe.size[1], recipe.size[0])
+    return registry().backbone(backbone_choice(recipe, table=bool(columns)), BackboneRequest(shape, weights))
+
+
+def build_network(recipe: Recipe, source: Backbone | Network, classes: int) -> Network:
+    """The recipe's edits, then its head unless they made one, then its freezing."""
+    builder = GraphBuilder(source).fine_tune_configuration(_surgery_settings(recipe))
+    needs_head = recipe.head is not None or isinstance(source, Backbone)
+    if recipe.edits:
+        builder.apply(recipe.edits, classes)
+        needs_head = recipe.head is not None or (needs_head and not _has_new_head(builder.build(), classes))
+    if needs_head:
+        builder.replace_head(Head(recipe.head or DEFAULT_HEAD, classes))
+    if recipe.freeze:
+        builder.unfreeze()
+        if recipe.freeze != ("none",):
+            builder.set_feature_extractor(*recipe.freeze)
+    elif not recipe.edits and isinstance(source, Backbone) and source.pretrained:
+        builder.freeze_features()
+    return builder.build()
+
+
+def facts_of(network: Network) -> Backbone:
+    """A network of the caller's own is taken to expect ImageNet's normalisation, as torchvision's do."""
+    facts = network.backbone or Backbone(
+        module=nn.Identity(), input_shape=(), mean=_IMAGENET_MEAN, std=_IMAGENET_STD
+    )
+    return replace(facts, input_shape=network.input_shapes[0])
+
+
+def _surgery_settings(recipe: Recipe) -> FineTuneConfiguration:
+    return FineTuneConfiguration(
+        **recipe.training.model_dump(include={"activation", "init", "dropout", "seed"})
+    )
+
+
+def _has_new_head(network: Network, classes: int) -> bool:
+    head = set(network.output_layer.parameters())
+    is_new = any(
+        group.is_new and not head.isdisjoint(group.parameters) for group in network.parameter_groups()
+    )
+    return is_new and network.output_shapes[0] == (classes,)
+
+
+def _adopted(network: Network, recipe: Recipe, classes: int) -> Network:
+    """A copy to train, so that the caller's network stays as it is."""
+    if not isinstance(network, Network):
+        raise UsageError(
+            "`network` must come from a GraphBuilder, as in "
+            "`zoo.GraphBuilder(module, input_shape=(3, 224, 224)).build()`."
+        )
+    if recipe.backbone:
+        raise UsageError("Give `network` or `backbone`, not both.")
+    if recipe.size and network.input_shapes[0][1:] != recipe.size[::-1]:
+        raise UsageError(f"The network was built for {network.input_shapes[0]}. Leave `size` out.")
+    if recipe.edits or recipe.head or recipe.freeze:
+        return build_network(recipe, network, classes).cpu()
+    return copy.deepcopy(network).cpu()
+
+
+def _check_fit(network: Network, classes: Sequence[str], columns: Sequence[str]) -> None:
+    shapes = network.input_shapes
+    if len(shapes) != 1 or (shapes[0] != (len(columns),) if columns else len(shapes[0]) != 3):
+        data = f"rows of {len(columns)} numbers" if columns else "pictures"
+        raise UsageError(f"The network takes {', '.join(map(str, shapes))}, and the data is {data}.")
+    if network.output_shapes[0] != (len(classes),):
+        raise UsageError(
+            f"The network's output {network.outputs[0]!r} has shape {network.output_shapes[0]}, and the data has "
+            f'{len(classes)} classes. Give it a head of that width, as with `--head linear` or head="linear".'
+        )
+    if not network.parameter_groups():
+        raise UsageError(
+            "The whole network is frozen, so there is nothing to train. Freeze an earlier vertex."
+        )

@@ -1,0 +1,85 @@
+"""Minibatches for the loop: from memory where they fit, else from the cache, else computed live."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import psutil
+import torch
+from torch import Tensor
+
+from zoo.cache import Store
+from zoo.data.samples import Sample
+from zoo.parallel import ordered_map
+from zoo.progress import bar, notice
+from zoo.training.features import Features
+
+_BLOCK_BYTES = 2**27
+
+
+def memory_budget() -> int:
+    """The most bytes of samples to hold at once."""
+    return psutil.virtual_memory().available // 4
+
+
+class Batches:
+    """Samples as tensors: activations at the frozen boundary or, if `raw`, the inputs of preprocessing."""
+
+    def __init__(
+        self, features: Features, samples: Sequence[Sample], targets: Tensor, *, raw: bool, quiet: bool
+    ) -> None:
+        self.raw = raw or features.split.frozen is None
+        self.targets = targets
+        self._features, self._samples, self._device = features, samples, features.device
+        self._bytes_each = features.preprocessing.blank(1).nbytes if self.raw else features.bytes_each
+        total = self._bytes_each * len(samples)
+        with Store() as store:
+            self._keep = not self.raw and store.fits(total)
+        self._resident: tuple[Tensor, ...] | None = None
+        if total <= memory_budget():
+            self._resident = (*self._load(samples, quiet=quiet), targets)
+            if self._device.is_cuda and total <= torch.cuda.mem_get_info()[0] // 4:
+                self._resident = tuple(part.to(self._device.place) for part in self._resident)
+        elif not self.raw and not self._keep and not quiet:
+            notice(
+                f"The frozen layers' activations take {total / 1e9:.1f} GB, more than the cache can hold, so "
+                "they are computed again in each epoch."
+            )
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def count(self, size: int) -> int:
+        """How many batches an epoch has. None has a single sample, which batch-norm can't train on."""
+        return max(1, min(math.ceil(len(self) / size), len(self) // min(size, 2)))
+
+    def epoch(self, size: int, *, shuffle: bool) -> Iterator[tuple[Tensor, ...]]:
+        """Batches of nearly equal size, on the device. The last tensor of each is its targets."""
+        order = torch.randperm(len(self)) if shuffle else torch.arange(len(self))
+        if self._resident:
+            for indices in order.to(self._resident[0].device).tensor_split(self.count(size)):
+                yield tuple(self._device.put(part[indices]) for part in self._resident)
+            return
+        batches = order.tensor_split(self.count(size))
+        step = max(1, _BLOCK_BYTES // (self._bytes_each * size))
+        blocks = [batches[start : start + step] for start in range(0, len(batches), step)]
+        # Pictures are decoded while the last block trains. Frozen layers take their turn on the device.
+        for block in ordered_map(self._block, blocks, ahead=2) if self.raw else map(self._block, blocks):
+            for batch in block:
+                yield tuple(map(self._device.put, batch))
+
+    def _block(self, batches: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
+        indices = torch.cat(list(batches))
+        parts = (*self._load([self._samples[i] for i in indices.tolist()], quiet=True), self.targets[indices])
+        return list(zip(*(part.split([len(batch) for batch in batches]) for part in parts), strict=True))
+
+    def _load(self, samples: Sequence[Sample], *, quiet: bool) -> tuple[Tensor, ...]:
+        if not self.raw:
+            return self._features.of(samples, keep=self._keep, quiet=quiet)
+        inputs = self._features.preprocessing.blank(len(samples))
+        with bar("Decoding", 0 if quiet else len(samples)) as advance:
+            for place, batch in zip(
+                inputs.split(64), self._features.preprocessing.read(samples, 64), strict=False
+            ):
+                place.copy_(batch)
+                advance(len(batch))
+        return (inputs,)

@@ -1,0 +1,47 @@
+"""Makes confidence mean what it says, from the logits of held-out samples."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_MOST_LOGITS = 2**22
+
+
+class Temperature(NamedTuple):
+    value: float
+    loss: float
+    """The cross-entropy of the logits divided by it."""
+
+
+def class_weights(targets: Tensor, classes: int, balanced: bool) -> Tensor:
+    """A weight for each class, such that the samples' weights average 1."""
+    counts = torch.bincount(targets, minlength=classes).float()
+    if not balanced:
+        return torch.ones_like(counts)
+    return len(targets) / counts.count_nonzero().clamp(min=1) / counts.clamp(min=1)
+
+
+def fit_temperature(logits: Tensor, targets: Tensor, balanced: bool) -> Temperature:
+    """The divisor of the logits that gives the lowest cross-entropy.
+
+    If every sample is right, that would be zero and every answer certain. So, as in Laplace's rule of
+    succession, each of n samples gives 1/(n + 2) of its weight to its likeliest wrong class.
+    """
+    if not len(targets):
+        return Temperature(1.0, math.inf)
+    stride = math.ceil(logits.numel() / _MOST_LOGITS)
+    logits, targets = logits[::stride], targets[::stride]
+    weights = class_weights(targets, logits.shape[1], balanced)[targets] / len(targets)
+    gaps = logits - logits.gather(1, targets[:, None])
+    rival = gaps.scatter(1, targets[:, None], -math.inf).amax(1)
+    doubt = rival / (len(targets) + 2)
+
+    # The loss is convex in the inverse temperature, so the sign of its slope says which way to go.
+    # Importing scipy's minimiser would take longer than all the fits of a run.
+    inverse = 1 / max(float(rival.abs().median()), 1e-12)
+    for halving in range(10):
+        slope = weights @ (((gaps * inverse).softmax(1) * gaps).sum(1) - doubt)
+        inverse *= math.exp((-3 if slope > 0 else 3) / 2**halving)
+    return Temperature(1 / inverse, float(weights @ ((gaps * inverse).logsumexp(1) - doubt * inverse)))

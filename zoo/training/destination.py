@@ -1,0 +1,122 @@
+"""Where a model folder goes, and how it gets there whole."""
+
+import ctypes
+import itertools
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from zoo.deploy.contract import MANIFEST_FILE
+from zoo.errors import UsageError, ZooError
+from zoo.files import flush
+
+RUNS = Path("runs")
+
+
+class Destination:
+    """The folder that the user named, or else a new one under `runs`."""
+
+    def __init__(self, output: str | os.PathLike[str] | None, name: str, force: bool) -> None:
+        self._named = output is not None
+        self._name, self._force = name, force
+        self.path = self._new_run() if output is None else Path(output).expanduser()
+        real = self.path.resolve()
+        if Path.cwd().is_relative_to(real) or os.path.ismount(real):
+            raise UsageError(
+                f"A model folder appears whole, so it can't be {self.path}. Try -o {self.path / 'model'}."
+            )
+        self._refuse_other_contents()
+        parent = next(folder for folder in real.parents if folder.exists())
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            raise UsageError(f"Can't write the model inside {parent}. Choose another place with -o.")
+
+    def earlier_runs(self) -> list[Path]:
+        """The model folders that may hold this very run."""
+        places = [self.path] if self._named else itertools.takewhile(Path.exists, self._run_folders())
+        return [] if self._force else [place for place in places if (place / MANIFEST_FILE).is_file()]
+
+    def check_free(self) -> None:
+        self._refuse_other_contents()
+        if (self.path / MANIFEST_FILE).exists() and not self._force:
+            raise UsageError(
+                f"{self.path} already holds a model. Replace it with --force, or choose another -o."
+            )
+
+    @contextmanager
+    def staged(self) -> Iterator[Path]:
+        """Yield a hidden folder to fill. It takes the destination's place if the block succeeds."""
+        real = self.path.resolve()
+        stage = real.with_name(f".{real.name}.{secrets.token_hex(4)}.partial")
+        try:
+            stage.mkdir(parents=True)
+            yield stage
+            for file in stage.iterdir():
+                flush(file)
+            self._commit(stage)
+        except OSError as error:
+            raise ZooError(f"Can't write the model to {self.path}: {error.strerror or error}.") from error
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+
+    def _commit(self, stage: Path) -> None:
+        if not self._named:
+            self.path = self._new_run()  # another run may have finished meanwhile
+        self.check_free()
+        real = self.path.resolve()
+        if (real / MANIFEST_FILE).exists():
+            ours = {file.name for file in stage.iterdir()}
+            # What the user keeps beside a model stays.
+            shutil.copytree(
+                real,
+                stage,
+                symlinks=True,
+                ignore=lambda at, _: ours if Path(at) == real else (),
+                dirs_exist_ok=True,
+            )
+            _exchange(stage, real)
+        else:
+            if real.exists():
+                real.rmdir()
+            stage.rename(real)
+
+    def _refuse_other_contents(self) -> None:
+        path = self.path
+        if (
+            path.exists()
+            and not (path / MANIFEST_FILE).is_file()
+            and (not path.is_dir() or any(path.iterdir()))
+        ):
+            raise UsageError(
+                f"{path} exists and is not a model folder, so it is never replaced. Choose another -o."
+            )
+
+    def _run_folders(self) -> Iterator[Path]:
+        yield RUNS / self._name
+        yield from (RUNS / f"{self._name}-{number}" for number in itertools.count(2))
+
+    def _new_run(self) -> Path:
+        return next(folder for folder in self._run_folders() if not folder.exists())
+
+
+def _exchange(new: Path, old: Path) -> None:
+    """Swap two folders: in one step on Linux and macOS, if the file system can."""
+    swap, here = 2, -100  # RENAME_EXCHANGE or RENAME_SWAP, and AT_FDCWD
+    if sys.platform != "win32":
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "renameat2") and libc.renameat2(here, bytes(new), here, bytes(old), swap) == 0:
+            return
+        if hasattr(libc, "renamex_np") and libc.renamex_np(bytes(new), bytes(old), swap) == 0:
+            return
+    # Between these renames the earlier model is whole, under a name that can be seen.
+    aside = old.with_name(f"{old.name}.replaced-{secrets.token_hex(4)}")
+    old.rename(aside)
+    try:
+        new.rename(old)
+    except BaseException:
+        aside.rename(old)
+        raise
+    aside.rename(new)

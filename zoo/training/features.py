@@ -1,0 +1,167 @@
+"""What is frozen is computed once: activations at the frozen boundary, cached by content."""
+
+import copy
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.cache import Store
+from zoo.data.samples import Sample
+from zoo.deploy.convert import Converted, convert
+from zoo.errors import ZooError
+from zoo.graph.split import Split
+from zoo.progress import bar, status
+from zoo.text import counted
+from zoo.training.device import Device
+from zoo.training.preprocessing import Preprocessing
+
+_VERSION = 1
+"""Raise it when decoding or resizing starts to give other pixels, so that older features are not used."""
+_CPU_BATCH_VALUES, _GPU_BATCH_VALUES = 2**20, 2**25
+
+
+class Body(nn.Module):
+    """The part of a classifier that training leaves alone: from inputs to the frozen boundary."""
+
+    def __init__(self, preprocessing: Preprocessing, frozen: nn.Module | None) -> None:
+        super().__init__()
+        self.preprocessing, self.frozen = preprocessing, frozen
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        values = self.preprocessing(inputs)
+        return self.frozen(values) if self.frozen else (values,)
+
+
+class Features:
+    """Gives samples' activations at one split's boundary. Only those not in the cache are computed."""
+
+    def __init__(
+        self, preprocessing: Preprocessing, split: Split, device: Device, digest: Callable[[Sample], bytes]
+    ) -> None:
+        self.split, self.preprocessing, self.device = split, preprocessing, device
+        self.body = Body(preprocessing, split.frozen)
+        self._digest = digest
+        self._widths = [math.prod(shape) for shape in split.boundary_shapes]
+        self.bytes_each = 4 * sum(self._widths)
+        budget = _GPU_BATCH_VALUES if device.is_cuda else _CPU_BATCH_VALUES
+        self._batch_size = min(max(1, budget // math.prod(preprocessing.shape)), 512)
+
+    @cached_property
+    def exported(self) -> Converted:
+        """The body as ONNX. It is made once, both to compute features and to go into the model's file."""
+        example = self.preprocessing.blank(2).random_(0, 256, generator=torch.Generator().manual_seed(0))
+        return convert(self.body, [example], "body")
+
+    def of(self, samples: Sequence[Sample], *, keep: bool = True, quiet: bool = False) -> tuple[Tensor, ...]:
+        """A tensor for each boundary vertex, on the CPU. `keep` is whether to cache what is computed."""
+        rows = torch.empty(len(samples), sum(self._widths))
+        cached = self.split.frozen is not None
+        keys = [self._key + self._digest(sample) for sample in samples] if cached else []
+        with Store() as store:
+            missing = self._fill_from(store, keys, rows) if cached else list(range(len(samples)))
+            if cached and not quiet:
+                known = len(samples) - len(missing)
+                status(f"Features: {counted(len(missing), 'sample')} to compute, {known:,} from the cache.")
+            with bar("Computing features", 0 if quiet else len(missing)) as advance:
+                done = 0
+                batches = self.preprocessing.read([samples[index] for index in missing], self._batch_size)
+                for values in self._computed(batches):
+                    indices = missing[done : done + len(values)]
+                    if not values.isfinite().all():
+                        raise ZooError(
+                            "The frozen layers gave values that are not numbers. Check their weights, or "
+                            "try `--set precision=float32`."
+                        )
+                    rows[indices] = values
+                    if cached and keep:
+                        store.put_many((keys[i], rows[i].numpy().tobytes()) for i in indices)
+                    done += len(values)
+                    advance(len(values))
+        parts = zip(rows.split(self._widths, 1), self.split.boundary_shapes, strict=True)
+        return tuple(part.unflatten(1, tuple(shape)) for part, shape in parts)
+
+    @cached_property
+    def _key(self) -> bytes:
+        """All that an activation depends on, the picture aside."""
+        stage = self.preprocessing
+        facts = (
+            _VERSION,
+            self.split.fingerprint(),
+            stage.geometry,
+            stage.choices,
+            stage.steps,
+            self.device.dtype,
+        )
+        return weights_digest(stage, repr(facts))[:16]
+
+    def _fill_from(self, store: Store, keys: Sequence[bytes], rows: Tensor) -> list[int]:
+        """Copy in what the cache has, and return the indices of the rest."""
+        missing, array = [], rows.numpy()
+        for start in range(0, len(keys), 256):
+            for index, value in enumerate(store.get_many(keys[start : start + 256]), start):
+                if value is None:
+                    missing.append(index)
+                else:
+                    array[index] = np.frombuffer(value, np.float32)
+        return missing
+
+    def _computed(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+        """Each batch's activations, flattened. A GPU starts on the next batch before this one is handed over."""
+        pending = None
+        for batch in batches:
+            with torch.no_grad():
+                values = torch.cat([part.flatten(1).float() for part in self._engine(batch)], 1)
+            if not values.is_cuda:
+                yield values
+                continue
+            started = values.to("cpu", non_blocking=True), torch.cuda.current_stream().record_event()
+            if pending:
+                pending[1].synchronize()
+                yield pending[0]
+            pending = started
+        if pending:
+            pending[1].synchronize()
+            yield pending[0]
+
+    @cached_property
+    def _engine(self) -> Callable[[Tensor], Iterable[Tensor]]:
+        device = self.device
+        if self.split.frozen is None:
+            return self.body
+        if not device.is_cuda and device.dtype == torch.float32:
+            # In float32 on a CPU, onnxruntime is up to twice as fast as PyTorch.
+            return lambda batch: map(torch.from_numpy, self.exported.run(batch))
+        preprocessing = copy.deepcopy(self.preprocessing).to(device.place)
+        frozen = to_device(copy.deepcopy(self.split.frozen), device)
+        for layer in frozen.modules():
+            if type(layer) in (nn.Linear, nn.Conv2d):
+                layer.to(device.dtype)  # autocast would convert these weights again for every batch
+
+        def run(batch: Tensor) -> Iterable[Tensor]:
+            values = preprocessing(device.put(batch))
+            with device.autocast():
+                return frozen(values)
+
+        return run
+
+
+def to_device(module: nn.Module, device: Device) -> nn.Module:
+    """Move a module, with its convolutions laid out channels-last."""
+    for layer in module.to(device.place).modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+    return module
+
+
+def weights_digest(module: nn.Module, facts: str) -> bytes:
+    """A hash of a module's weights and buffers, and of some facts beside them."""
+    digest = hashlib.sha256(facts.encode(errors="replace"))
+    for name, tensor in module.state_dict().items():
+        digest.update(name.encode())
+        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.digest()

@@ -1,0 +1,183 @@
+"""Fits a classifier's weights: a lone linear head is solved, and anything else goes through the loop."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from zoo.data.samples import Sample
+from zoo.data.splits import capped, folds
+from zoo.data.survey import Survey
+from zoo.graph.split import Split
+from zoo.protocols import OwnLoss
+from zoo.report.run import Epoch
+from zoo.text import counted
+from zoo.training.assembly import facts_of
+from zoo.training.batches import Batches
+from zoo.training.calibration import fit_temperature
+from zoo.training.checkpoints import Checkpoint
+from zoo.training.classifier import Classifier
+from zoo.training.decision import HeldOut
+from zoo.training.device import Device
+from zoo.training.features import Features, to_device
+from zoo.training.loop import Loop
+from zoo.training.novelty import Distance
+from zoo.training.plan import Plan
+from zoo.training.recipe import Recipe
+from zoo.training.solver import FOLDS, solve
+
+_REFERENCE_SAMPLES = 30
+"""How many training samples a class, on average, place the class means after the loop."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    features: Features
+    """Of the trained network, on the CPU."""
+    held_out: HeldOut
+    distance: Distance
+    method: str
+    epochs: Sequence[Epoch] = ()
+    kept_epoch: int | None = None
+    extras: dict[str, float] = field(default_factory=dict)
+
+
+def needs_steps(classifier: Classifier, recipe: Recipe) -> bool:
+    network = classifier.network
+    own_rate = any(group.learning_rate is not None for group in network.parameter_groups())
+    return recipe.training.asks_for_steps or own_rate or not _is_solvable(classifier, network.split())
+
+
+def _is_solvable(classifier: Classifier, split: Split) -> bool:
+    has_bias = split.linear is not None and split.linear.bias is not None
+    return has_bias and not isinstance(classifier.network.output_layer, OwnLoss)
+
+
+def targets_of(classifier: Classifier, samples: Sequence[Sample]) -> Tensor:
+    index = {label: position for position, label in enumerate(classifier.classes)}
+    return torch.tensor([index[sample.label or ""] for sample in samples], dtype=torch.long)
+
+
+def fit_weights(
+    classifier: Classifier, plan: Plan, recipe: Recipe, device: Device, found: Survey, key: str
+) -> Fit:
+    """`key` names the run, so that it can be resumed."""
+    classifier.preprocessing.fit(plan.fit)
+    if needs_steps(classifier, recipe):
+        return _run_loop(classifier, plan, recipe, device, found, key)
+    own_l2 = classifier.network.parameter_groups()[0].l2
+    return solve_head(
+        classifier, plan.fit, recipe, device, found, recipe.training.l2 if own_l2 is None else own_l2
+    )
+
+
+def solve_head(
+    classifier: Classifier,
+    samples: Sequence[Sample],
+    recipe: Recipe,
+    device: Device,
+    found: Survey,
+    l2: float | None = None,
+) -> Fit:
+    """Solve the output layer on all the samples, and score each of them by cross-validation."""
+    split = classifier.network.split_at_output_layer()
+    assert split.linear is not None
+    features = Features(classifier.preprocessing, split, device, found.digest)
+    (values,) = features.of(samples)
+    targets, fold_of = targets_of(classifier, samples), torch.from_numpy(folds(samples, FOLDS, recipe.seed))
+    classes, settings = len(classifier.classes), recipe.training
+    solution = solve(values, targets, classes, fold_of, balanced=settings.balanced, l2=l2, place=device.place)
+    with torch.no_grad():
+        split.linear.weight.copy_(solution.weight)
+        split.linear.bias.copy_(solution.bias)
+
+    unit, held = not classifier.columns, solution.held_out
+    distances = torch.empty(len(held))
+    for fold in fold_of[held].unique():
+        inside = fold_of[held] == fold
+        others = Distance(values, targets, classes, unit=unit, used=fold_of != fold)
+        distances[inside] = others(values[held[inside]], solution.logits[inside].argmax(1))
+    return Fit(
+        features,
+        HeldOut([samples[index] for index in held.tolist()], targets[held], solution.logits, distances),
+        Distance(values, targets, classes, unit=unit),
+        f"A linear head was solved on {counted(len(samples), 'sample')}, with its choices made by "
+        f"{len(fold_of.unique())}-fold cross-validation on them.",
+        extras={"l2": solution.l2},
+    )
+
+
+def _run_loop(
+    classifier: Classifier, plan: Plan, recipe: Recipe, device: Device, found: Survey, key: str
+) -> Fit:
+    """Train by minibatches, from a solved head where there are pretrained features to solve it on."""
+    network, classes = classifier.network, len(classifier.classes)
+    from_scratch = not facts_of(network).pretrained
+    start = None
+    if recipe.training.solve_head and _has_only_a_new_head(classifier):
+        start = solve_head(classifier, plan.fit, recipe, device, found)
+        _calibrate_head(start, recipe)
+    defaults = {"epochs": 30 if from_scratch else 10, "batch_size": 16 if len(plan.fit) < 512 else 32}
+    unset = {name: value for name, value in defaults.items() if getattr(recipe.training, name) is None}
+    settings = recipe.training.model_copy(update=unset)
+
+    features = Features(classifier.preprocessing, network.split(), device, found.digest)
+    if start and start.features.split.boundary == features.split.boundary:
+        features = start.features  # it may have been converted to ONNX already
+
+    def batches(samples: Sequence[Sample], *, raw: bool = False, quiet: bool = False) -> Batches:
+        return Batches(features, samples, targets_of(classifier, samples), raw=raw, quiet=quiet)
+
+    train = batches(plan.fit, raw=settings.augment is not None and not classifier.columns)
+    valid = batches(plan.choose) if plan.choose else None
+    reference = batches(capped(plan.fit, max(500, _REFERENCE_SAMPLES * classes), recipe.seed), quiet=True)
+    with _moved_to(device, classifier):
+        loop = Loop(network, features, settings, solved_head=start is not None)
+        epochs, kept = loop.run(train, valid, Checkpoint(key), recipe.seed)
+        distance = Distance(
+            loop.outputs(reference)[1], reference.targets, classes, unit=not classifier.columns
+        )
+        logits, embeddings = loop.outputs(valid) if valid else (torch.empty(0, classes), distance.means[:0])
+    held = HeldOut(
+        plan.choose, targets_of(classifier, plan.choose), logits, distance(embeddings, logits.argmax(1))
+    )
+    method = (
+        f"The network was trained on {counted(len(plan.fit), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
+        f"{', starting from a solved linear head' if start else ''}. "
+        f"{f'Epoch {kept}' if kept else 'The start'} was kept, going by {counted(len(plan.choose), 'other sample')}."
+    )
+    return Fit(features, held, distance, method, epochs, kept)
+
+
+def _has_only_a_new_head(classifier: Classifier) -> bool:
+    """Whether the output layer is linear, and all that feeds it has been trained before."""
+    network = classifier.network
+    head = set(network.output_layer.parameters())
+    groups = network.parameter_groups()
+    others = [group for group in groups if head.isdisjoint(group.parameters)]
+    trained = not others or (facts_of(network).pretrained and not any(group.is_new for group in others))
+    head_is_new = any(group.is_new for group in groups)
+    return trained and head_is_new and _is_solvable(classifier, network.split_at_output_layer())
+
+
+@torch.no_grad()
+def _calibrate_head(start: Fit, recipe: Recipe) -> None:
+    """A strongly penalised head is timid, and the loop would spend its steps on mending that."""
+    temperature = fit_temperature(
+        start.held_out.logits, start.held_out.targets, recipe.training.balanced
+    ).value
+    for parameter in start.features.split.trainable.parameters():
+        parameter /= temperature
+
+
+@contextmanager
+def _moved_to(device: Device, classifier: Classifier) -> Iterator[None]:
+    to_device(classifier.network, device)
+    classifier.preprocessing.to(device.place)
+    try:
+        yield
+    finally:
+        classifier.network.cpu().eval().zero_grad()
+        classifier.preprocessing.cpu()

@@ -1,0 +1,70 @@
+"""Reads a recipe's data, and says what is wrong with it."""
+
+from collections import Counter
+from dataclasses import replace
+
+from zoo.data.geometry import Geometry
+from zoo.data.splits import capped
+from zoo.data.survey import Survey, survey
+from zoo.errors import UsageError
+from zoo.progress import notice
+from zoo.registry import registry
+from zoo.report.metrics import Evaluation
+from zoo.report.run import Audit
+from zoo.text import counted, some
+from zoo.training.recipe import Recipe
+
+_MUCH_SHRUNK = 6
+
+
+def read_data(recipe: Recipe, *, unlabelled: bool = False) -> Survey:
+    dataset = registry().dataset(recipe.data, recipe.dataset)
+    if recipe.limit:
+        limited = {name: capped(split, recipe.limit, recipe.seed) for name, split in dataset.splits.items()}
+        dataset = replace(dataset, **limited)  # type: ignore[arg-type]
+    return survey(dataset, recipe.group, unlabelled=unlabelled)
+
+
+def check_trainable(found: Survey, source: str) -> None:
+    """Refuse data that can't give a classifier, and give notice of what may spoil one."""
+    dataset = found.dataset
+    if skipped := dataset.skipped:
+        notice(
+            f"Skipped {counted(len(skipped), 'file')}: {some([f'{s.path} ({s.reason})' for s in skipped], 3)}."
+        )
+    if len(dataset.classes) < 2:
+        has = f"only one class, {dataset.classes[0]!r}" if dataset.classes else "no readable training samples"
+        raise UsageError(
+            f"{source} has {has}. A classifier needs two classes or more, each in a folder of its own."
+        )
+    counts = Counter(sample.label for sample in dataset.train)
+    if strays := counts.pop(None, 0):
+        notice(f"Left out of training: {counted(strays, 'sample')} of no class.")
+    if small := [f"{label} ({count})" for label, count in counts.items() if count <= 2]:
+        notice(
+            f"These classes have only one or two samples: {some(small)}. They are learnt, but their accuracy can "
+            "hardly be measured."
+        )
+    if found.conflicts:
+        notice(
+            f"{counted(len(found.conflicts), 'sample has', 'samples have')} copies under another label, such as "
+            f"{found.conflicts[0][0].id}. report.html shows them."
+        )
+
+
+def check_shrinking(found: Survey, geometry: Geometry | None) -> None:
+    if geometry is None:
+        return
+    left, top, right, bottom = geometry.region or (0, 0, 1, 1)
+    width, height = found.typical_size
+    factor = max(width * (right - left) / geometry.width, height * (bottom - top) / geometry.height)
+    if factor >= _MUCH_SHRUNK:
+        notice(
+            f"Pictures of {width}×{height} are shrunk {factor:.0f} times, to {geometry.width}×{geometry.height}, so a "
+            f"detail under {factor:.0f} pixels wide can vanish. If such details matter, try a larger `--size`, or "
+            "keep the part that matters, as in `--preprocess region:left=0.25,right=0.75`."
+        )
+
+
+def audit_of(found: Survey, held_out: Evaluation | None) -> Audit:
+    return Audit(found.dataset.skipped, found.duplicates, found.conflicts, found.leaks, held_out)

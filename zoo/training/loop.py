@@ -1,0 +1,186 @@
+"""The one minibatch loop: for new layers, for fine-tuning and for networks from scratch."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from zoo.errors import ZooError
+from zoo.graph.network import Network
+from zoo.progress import bar, status
+from zoo.protocols import OwnLoss
+from zoo.report.metrics import class_figures, confusion_matrix
+from zoo.report.run import Epoch
+from zoo.training.augmentation import augment
+from zoo.training.batches import Batches
+from zoo.training.calibration import class_weights
+from zoo.training.checkpoints import Checkpoint
+from zoo.training.classifier import Scorer
+from zoo.training.features import Features
+from zoo.training.optimizer import make_optimizer, rate_factor
+from zoo.training.recipe import Training
+
+_STEPS_BETWEEN_CHECKS = 50
+"""Looking at the loss makes a GPU wait, so it is not done at every step."""
+
+
+class Loop:
+    """Trains the part of a network that is not frozen. The network must be on the device already."""
+
+    def __init__(
+        self, network: Network, features: Features, settings: Training, *, solved_head: bool
+    ) -> None:
+        assert settings.epochs and settings.batch_size
+        self._epochs, self._batch_size = settings.epochs, settings.batch_size
+        self._network, self._features, self._settings = network, features, settings
+        self._device = features.device
+        self._trainable = features.split.trainable
+        self._classes = network.output_shapes[0][0]
+        self._optimizer = make_optimizer(
+            network, settings, solved_head=solved_head, fused=self._device.is_cuda
+        )
+        self._scaler = torch.amp.GradScaler(
+            self._device.place.type, enabled=self._device.dtype == torch.float16
+        )
+
+    def run(
+        self, train: Batches, valid: Batches | None, checkpoint: Checkpoint, seed: int
+    ) -> tuple[list[Epoch], int]:
+        """Returns the figures of each epoch, and the number of the one whose weights the network is left with."""
+        weights = class_weights(train.targets, self._classes, self._settings.balanced).to(self._device.place)
+        parts: dict[str, Any] = {
+            "weights": self._trainable,
+            "optimizer": self._optimizer,
+            "scaler": self._scaler,
+        }
+        if state := checkpoint.load():
+            for name, part in parts.items():
+                part.load_state_dict(state[name])
+            history, best = [Epoch(**epoch) for epoch in state["history"]], state["best"]
+            status(f"Resuming after epoch {history[-1].number}.")
+        else:
+            history, best = [Epoch(0, **self._validate(valid))], self._snapshot()
+            status(history[0].line(self._epochs))
+
+        while (number := len(history)) <= self._epochs and not self._out_of_patience(history):
+            # Each epoch has a seed of its own, so that a resumed run repeats an unbroken one.
+            torch.manual_seed(seed * 100_003 + number)
+            start = time.perf_counter()
+            figures = {**self._train_epoch(train, number, weights), **self._validate(valid)}
+            history.append(Epoch(number, seconds=time.perf_counter() - start, **figures))
+            status(history[-1].line(self._epochs))
+            if self._best(history) == number:
+                best = self._snapshot()
+            state = {name: part.state_dict() for name, part in parts.items()}
+            checkpoint.save({**state, "best": best, "history": [asdict(epoch) for epoch in history]})
+        self._trainable.load_state_dict(best)
+        return history, self._best(history)
+
+    def _train_epoch(self, train: Batches, number: int, weights: Tensor) -> dict[str, Any]:
+        self._trainable.train()
+        steps = train.count(self._batch_size)
+        record = torch.zeros(2, steps, device=self._device.place)
+        with bar(f"Epoch {number}/{self._epochs}", len(train), "samples") as advance:
+            for step, (*inputs, targets) in enumerate(train.epoch(self._batch_size, shuffle=True)):
+                factor = rate_factor(
+                    self._settings, number, (number - 1 + (step + 0.5) / steps) / self._epochs
+                )
+                for group in self._optimizer.param_groups:
+                    group["lr"] = group["peak"] * factor
+                logits, _ = self._forward(inputs, raw=train.raw, training=True)
+                loss = self._loss(logits, targets, weights)
+                self._optimizer.zero_grad()
+                self._scaler.scale(loss).backward()
+                self._scaler.step(self._optimizer)
+                self._scaler.update()
+                record[0, step], record[1, step] = loss.detach(), (logits.argmax(1) == targets).float().mean()
+                if not self._device.is_cuda or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
+                    _check_finite(loss.item())
+                advance(len(targets))
+        losses, accuracies = record.tolist()
+        means = {"train_loss": sum(losses) / steps, "train_accuracy": sum(accuracies) / steps}
+        return {**means, "step_losses": losses, "step_accuracies": accuracies}
+
+    def _forward(self, inputs: Sequence[Tensor], *, raw: bool, training: bool) -> tuple[Tensor, Tensor]:
+        """Logits and embeddings, in float32."""
+        if raw:
+            settings = self._settings.augment if training else None
+            with torch.no_grad():
+                changes = partial(augment, settings=settings) if settings else None
+                inputs = [self._features.preprocessing(inputs[0], changes)]
+                if frozen := self._features.split.frozen:
+                    with self._device.autocast():
+                        inputs = frozen(*inputs)
+        with self._device.autocast():
+            logits, embedding = Scorer(self._trainable, self._network.output_layer)(*inputs)
+        return logits.float(), embedding.float()
+
+    def _loss(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        if isinstance(head := self._network.output_layer, OwnLoss):
+            return head.loss(logits, targets)
+        smoothing = self._settings.label_smoothing
+        losses = functional.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
+        return (losses * weights[targets]).mean()
+
+    @torch.no_grad()
+    def outputs(self, batches: Batches) -> tuple[Tensor, Tensor]:
+        """Every sample's logits and embedding, in order, on the CPU."""
+        self._trainable.eval()
+        parts = []
+        with bar("Validating", len(batches), "samples") as advance:
+            for *inputs, targets in batches.epoch(max(self._batch_size, 32), shuffle=False):
+                parts.append(self._forward(inputs, raw=batches.raw, training=False))
+                advance(len(targets))
+        logits, embeddings = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
+        _check_finite(logits.abs().max().item())
+        return logits, embeddings
+
+    def _validate(self, valid: Batches | None) -> dict[str, Any]:
+        if not valid:
+            return {}
+        logits, targets = self.outputs(valid)[0], valid.targets
+        weights = class_weights(targets, self._classes, self._settings.balanced)
+        confusion = confusion_matrix(targets.numpy(), logits.argmax(1).numpy(), self._classes)
+        present = [figures[:3] for figures in class_figures(confusion) if figures.support]
+        precision, recall, f1 = np.mean(present, 0).tolist()
+        return {
+            "loss": functional.cross_entropy(logits, targets, weights).item(),
+            "accuracy": int(confusion.trace()) / len(targets),
+            "precision": precision,
+            "recall": recall,
+            "balanced_accuracy": recall,
+            "f1": f1,
+            "confusion": confusion.tolist() if self._classes <= 20 else None,
+        }
+
+    def _best(self, history: Sequence[Epoch]) -> int:
+        """The epoch to keep. The start competes too, so training never leaves a model worse than it was."""
+        if self._settings.keep == "last" or history[0].loss is None:
+            return history[-1].number
+
+        def merit(epoch: Epoch) -> tuple[float, float]:
+            accuracy = epoch.balanced_accuracy if self._settings.balanced else epoch.accuracy
+            return (accuracy or 0) if self._settings.keep == "accuracy" else 0, -(epoch.loss or 0)
+
+        return max(history, key=merit).number
+
+    def _out_of_patience(self, history: Sequence[Epoch]) -> bool:
+        return history[-1].number - self._best(history) >= (self._settings.patience or math.inf)
+
+    def _snapshot(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self._trainable.state_dict().items()}
+
+
+def _check_finite(value: float) -> None:
+    if not math.isfinite(value):
+        raise ZooError(
+            "The loss turned NaN, so training has stopped. Lower the learning rate, as in "
+            "`--learning-rate 1e-4`, or try `--set precision=float32`."
+        )

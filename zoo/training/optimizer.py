@@ -1,0 +1,97 @@
+"""The optimiser and its learning rates, with defaults that suit the network."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import nn
+
+from zoo.errors import UsageError, did_you_mean
+from zoo.graph.network import Network
+from zoo.training.recipe import Training
+
+_RATES = {"adamw": 2e-3, "adam": 1e-3, "sgd": 2e-2, "nesterov": 2e-2, "adadelta": 1.0}
+"""For layers that start from random weights."""
+_FINE_TUNE_RATE = 1e-4
+"""For pretrained layers under AdamW, where the backbone names none. Other optimisers' are in proportion."""
+_WARM_UP = 0.2
+
+
+def make_optimizer(
+    network: Network, settings: Training, *, solved_head: bool, fused: bool
+) -> torch.optim.Optimizer:
+    """Each group's `peak` is the rate that the schedule scales."""
+    name = settings.optimizer or "adamw"
+    groups = network.parameter_groups()
+    _check_names(settings, [group.name for group in groups])
+    given = _base_rate(settings)
+    facts = network.backbone
+    from_scratch = facts is not None and not facts.pretrained
+    gentle = ((facts and facts.fine_tune_rate) or _FINE_TUNE_RATE) * _RATES[name] / _RATES["adamw"]
+    head = set(network.output_layer.parameters()) if solved_head else set()
+    default_l2 = settings.l2 if settings.l2 is not None else 0.05 if name == "adamw" else 0.0
+
+    alike: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
+    for group in groups:
+        fresh = (group.is_new or from_scratch) and head.isdisjoint(group.parameters)
+        matches = [key for key in settings.layer_rates if _within(group.name, key)]
+        named = settings.layer_rates[max(matches, key=len)] if matches else None
+        rates = (named, group.learning_rate, given, _RATES[name] if fresh else gentle)
+        rate = next(rate for rate in rates if rate is not None)
+        for parameter in group.parameters:
+            # Biases and the scales of norms are not decayed.
+            l2 = 0.0 if parameter.dim() < 2 else default_l2 if group.l2 is None else group.l2
+            alike[rate, l2].append(parameter)
+
+    kinds: dict[str, Callable[..., torch.optim.Optimizer]] = {
+        "sgd": partial(torch.optim.SGD, momentum=settings.momentum, fused=fused),
+        "nesterov": partial(
+            torch.optim.SGD, momentum=settings.momentum, nesterov=settings.momentum > 0, fused=fused
+        ),
+        "adam": partial(torch.optim.Adam, betas=(settings.momentum, 0.999), fused=fused),
+        "adamw": partial(torch.optim.AdamW, betas=(settings.momentum, 0.999), fused=fused),
+        "adadelta": partial(torch.optim.Adadelta, rho=0.95),
+    }
+    return kinds[name](
+        [
+            {"params": params, "lr": rate, "peak": rate, "weight_decay": l2}
+            for (rate, l2), params in alike.items()
+        ]
+    )
+
+
+def rate_factor(settings: Training, epoch: int, progress: float) -> float:
+    """The share of its peak rate that a step gets. Epochs count from 1, and progress runs from 0 to 1."""
+    if settings.epoch_rates:
+        return settings.epoch_rates[:epoch][-1] / (max(settings.epoch_rates) or 1)
+    if settings.schedule == "constant":
+        return 1.0
+    if settings.schedule != "cosine":
+        if progress < _WARM_UP:
+            return 0.04 + 0.96 * progress / _WARM_UP
+        progress = (progress - _WARM_UP) / (1 - _WARM_UP)
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+def _base_rate(settings: Training) -> float | None:
+    if not settings.epoch_rates:
+        return settings.learning_rate
+    if settings.learning_rate is not None or settings.schedule:
+        raise UsageError(
+            "`epoch_rates` takes the place of `learning_rate` and `schedule`. Give one or the other."
+        )
+    return max(settings.epoch_rates)
+
+
+def _within(vertex: str, container: str) -> bool:
+    return vertex == container or vertex.startswith(f"{container}.")
+
+
+def _check_names(settings: Training, vertices: list[str]) -> None:
+    for key in settings.layer_rates:
+        if not any(_within(vertex, key) for vertex in vertices):
+            raise UsageError(
+                f"`layer_rates` names {key!r}, which has no trainable weights.{did_you_mean(key, vertices)}"
+            )

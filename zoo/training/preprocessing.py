@@ -1,0 +1,88 @@
+"""Puts the two stages of preprocessing together from a recipe's choices."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from zoo.data.geometry import Geometry
+from zoo.data.samples import Sample
+from zoo.errors import UsageError
+from zoo.options import Choice
+from zoo.parallel import ordered_map
+from zoo.progress import bar
+from zoo.protocols import Backbone, Fitted, Reshaper
+from zoo.registry import registry
+
+_PICTURE_DEFAULT, _TABLE_DEFAULT = Choice(name="normalise"), Choice(name="standardise")
+
+
+class Preprocessing(nn.Module):
+    """`read` is the first stage, on the CPU. Calling the module is the second, which is exported."""
+
+    def __init__(self, choices: Sequence[Choice], backbone: Backbone, white: int = 65535) -> None:
+        super().__init__()
+        self.shape = backbone.input_shape
+        pictures = len(self.shape) == 3
+        self.geometry = Geometry(self.shape[2], self.shape[1], white=white) if pictures else None
+        self.choices = tuple(choices)
+        if not any(registry().find("preprocessors", choice.name).spec.normalises for choice in choices):
+            self.choices += (_PICTURE_DEFAULT if pictures else _TABLE_DEFAULT,)
+        self.steps = nn.Sequential()
+        for choice in self.choices:
+            step = registry().preprocessor(choice, backbone)
+            if not isinstance(step, Reshaper):
+                self.steps.append(step)
+            elif self.geometry:
+                self.geometry = step.adjust(self.geometry)
+            else:
+                raise UsageError(
+                    f"The preprocessor {choice.name!r} is for pictures, and the data is a table."
+                )
+        self.eval().requires_grad_(False)
+        if pictures and self.shape[0] != 3 and self(self.blank(1).zero_()).shape[1] != self.shape[0]:
+            raise UsageError(
+                f"The network takes {self.shape[0]} channels, and pictures have 3. Add a preprocessor that "
+                "makes them, such as `--preprocess grey` for 1."
+            )
+
+    def forward(self, inputs: Tensor, augment: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """From uint8 `[batch, height, width, 3]`, or a table's rows, to what the network takes."""
+        values = self._scaled(inputs)
+        return self.steps(augment(values) if augment else values)
+
+    def _scaled(self, inputs: Tensor) -> Tensor:
+        # The permuted picture is already laid out channels-last.
+        return inputs.permute(0, 3, 1, 2).float() / 255 if self.geometry else inputs
+
+    def blank(self, count: int) -> Tensor:
+        """An uninitialised batch of inputs."""
+        if self.geometry:
+            return torch.empty(count, self.geometry.height, self.geometry.width, 3, dtype=torch.uint8)
+        return torch.empty(count, *self.shape)
+
+    def read(self, samples: Sequence[Sample], size: int) -> Iterator[Tensor]:
+        """Batches of inputs. Threads decode the next ones while the caller works."""
+        arrays = ordered_map(self._read_one, samples, ahead=2 * size)
+        for start in range(0, len(samples), size):
+            yield torch.from_numpy(np.stack([next(arrays) for _ in samples[start : start + size]]))
+
+    def _read_one(self, sample: Sample) -> NDArray[np.generic]:
+        if self.geometry:
+            return self.geometry.apply(self.geometry.read(sample.source))
+        return np.asarray(sample.source, np.float32)
+
+    @torch.no_grad()
+    def fit(self, samples: Sequence[Sample]) -> None:
+        """Let each step that learns from data see the samples, as the steps before it leave them."""
+        for position, step in enumerate(self.steps):
+            if isinstance(step, Fitted):
+                step.fit(self._as_seen_by(position, samples))
+
+    def _as_seen_by(self, position: int, samples: Sequence[Sample]) -> Iterator[Tensor]:
+        with bar("Fitting preprocessing", len(samples), "samples") as advance:
+            for batch in self.read(samples, 256):
+                yield self.steps[:position](self._scaled(batch))
+                advance(len(batch))

@@ -1,0 +1,178 @@
+"""A run as plain data: defaults, then a TOML file, then the caller's settings."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+import tomli_w
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+
+from zoo.deploy.contract import RECIPE_FILE
+from zoo.errors import UsageError
+from zoo.graph.configuration import FineTuneConfiguration, Probability
+from zoo.graph.edits import Edit
+from zoo.options import Choice, Options
+from zoo.registry import registry
+
+Share: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
+_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping | Choice) else value)
+
+
+class Augmentation(Options):
+    """Random changes to each training picture. Sizes are shares of the picture's side."""
+
+    flip: bool = False
+    shift: Probability = 0.0
+    zoom: Probability = 0.0
+    rotate: Annotated[float, Field(ge=0, le=180)] = 0.0
+    """In degrees, either way."""
+    lighting: Probability = 0.0
+    """The greatest change to brightness and to contrast."""
+    erase: Probability = 0.0
+
+
+class Training(FineTuneConfiguration):
+    """How weights are fitted. A setting that is None gets a value that suits the network."""
+
+    epochs: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    momentum: Probability = 0.9
+    schedule: Literal["constant", "cosine", "one_cycle"] | None = None
+    epoch_rates: tuple[NonNegativeFloat, ...] = ()
+    """A learning rate for each epoch, in place of `learning_rate` and `schedule`. The last one repeats."""
+    layer_rates: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    """Learning rates by the name of a vertex or of a container."""
+    label_smoothing: Probability = 0.0
+    augment: Augmentation | None = None
+    patience: PositiveInt | None = None
+    """Stop after so many epochs that did not beat the best one."""
+    keep: Literal["accuracy", "loss", "last"] = "accuracy"
+    validation: Share = 0.15
+    """The share of the training samples that chooses the epoch, where `valid` can't."""
+    solve_head: bool = True
+    """Solve a new linear head on pretrained features, instead of starting it from random weights."""
+    balanced: bool = True
+    """Give every class the same total weight."""
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+
+    @property
+    def asks_for_steps(self) -> bool:
+        """Whether any setting has a meaning only in the minibatch loop."""
+        asked = (
+            self.optimizer,
+            self.learning_rate,
+            self.epochs,
+            self.batch_size,
+            self.schedule,
+            self.augment,
+        )
+        rates = self.epoch_rates or self.layer_rates
+        others = rates or self.label_smoothing or self.patience or not self.solve_head
+        return bool(others) or any(value is not None for value in asked)
+
+
+class Recipe(Options):
+    description: str = ""
+    data: str | None = None
+    """A path, relative to the recipe file, or a dataset's name."""
+    dataset: Choice | None = None
+    """The plugin that reads `data`. By default it is chosen by what `data` looks like."""
+    limit: Annotated[int, Field(ge=2)] | None = None
+    """Use at most this many samples of each split."""
+    holdout: Share | None = None
+    """The share that is set aside to measure accuracy, for data with no `test` or `valid` split."""
+    group: str | None = None
+    backbone: Choice | None = None
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    """Width and height."""
+    preprocess: Annotated[tuple[Choice, ...], _OneOrMore] = ()
+    edits: tuple[Edit, ...] = ()
+    head: Choice | None = None
+    freeze: Annotated[tuple[str, ...], _OneOrMore] = ()
+    """Vertices that are frozen with all that comes before them, or "none"."""
+    seed: NonNegativeInt = Field(default=0, lt=2**32)
+    unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.02
+    """The share of samples of known classes that may be called unknown."""
+    min_recall: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
+    training: Training = Training()
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _read_size(cls, size: Any) -> Any:
+        if not isinstance(size, str | int):
+            return size
+        if not (match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+))?\s*(?:px)?", str(size))):
+            raise ValueError(
+                f"{size!r} is not a size. Give pixels, as in 224, or width and height, as in 320x240"
+            )
+        return match[1], match[2] or match[1]
+
+    def as_toml(self) -> str:
+        """Every setting is written, so that the file repeats the run even after a default has changed."""
+        data = self.model_dump(mode="json", exclude_none=True)
+        if self.data and (path := Path(self.data).expanduser()).exists():
+            data["data"] = str(path.absolute())
+        return tomli_w.dumps(data)
+
+    @property
+    def run_name(self) -> str:
+        """What the run's folder is called, going by its data."""
+        path = Path(self.data or (self.dataset.name if self.dataset else "model")).expanduser().resolve()
+        return (path.name if path.is_dir() else path.name.split(".")[0]).lstrip(".") or "model"
+
+
+def resolve_recipe(source: str | os.PathLike[str] | Recipe | None, settings: Mapping[str, Any]) -> Recipe:
+    """Lay settings over a recipe. A setting's key may be dotted, and those of `training` need no prefix."""
+    if source is None or isinstance(source, Recipe):
+        recipe = source or Recipe()
+    else:
+        recipe = _read(recipe_file(source))
+    data = recipe.model_dump(exclude_unset=True)
+    for key, value in settings.items():
+        if value is not None:
+            own = key.split(".")[0] not in Recipe.model_fields and key.split(".")[0] in Training.model_fields
+            _assign(data, f"training.{key}" if own else key, value)
+    return Recipe.parse(data, "The settings")
+
+
+def recipe_file(source: str | os.PathLike[str]) -> Path:
+    """The file of a recipe that is given by path, by model folder or by name."""
+    path = Path(source).expanduser()
+    for candidate in (path, path / RECIPE_FILE):
+        if candidate.is_file():
+            return candidate
+    if path.suffix or len(path.parts) > 1:
+        raise UsageError(f"The recipe file {path} does not exist.")
+    return registry().find("recipes", str(source)).spec.path
+
+
+def _read(path: Path) -> Recipe:
+    try:
+        recipe = Recipe.parse(tomllib.loads(path.read_text("utf-8-sig")), str(path))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again with that encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    if recipe.data and (beside := path.parent / Path(recipe.data).expanduser()).exists():
+        return recipe.model_copy(update={"data": str(beside)})
+    return recipe
+
+
+def _assign(data: dict[str, Any], key: str, value: Any) -> None:
+    name, _, rest = key.partition(".")
+    if isinstance(value, Options) and name == "training" and not rest:
+        value = value.model_dump(exclude_unset=True)
+    if name == "training" and not rest and isinstance(value, Mapping):
+        data[name] = {**data.get(name, {}), **value}
+    elif not rest:
+        data[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    else:
+        inner = data.get(name) or {}
+        data[name] = dict(inner) if isinstance(inner, Mapping) else {"name": inner}
+        if name in ("layer_rates", "min_recall"):  # their keys are names, which may hold dots
+            data[name][rest] = value
+        else:
+            _assign(data[name], rest, value)

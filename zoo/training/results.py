@@ -1,0 +1,116 @@
+"""Exports a fitted classifier, measures the file, and writes down what was found."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zoo.data.survey import Survey
+from zoo.deploy.contract import METRICS_FILE, MODEL_FILE, RECIPE_FILE, REPORT_FILE
+from zoo.deploy.evaluation import score
+from zoo.deploy.export import check_parity, write_onnx
+from zoo.deploy.predictor import Predictor
+from zoo.graph.drawing import svg
+from zoo.progress import notice, status
+from zoo.report.metrics import Evaluation
+from zoo.report.page import write_run_report
+from zoo.report.run import Run
+from zoo.report.wording import headline
+from zoo.text import counted
+from zoo.training.classifier import Classifier, Scorer
+from zoo.training.decision import Decision
+from zoo.training.fitting import Fit
+from zoo.training.inspection import audit_of
+from zoo.training.plan import CROSS_VALIDATION, Plan
+from zoo.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Results:
+    classifier: Classifier
+    decision: Decision
+    fit: Fit
+    plan: Plan
+    survey: Survey
+    recipe: Recipe
+
+    def write(self, folder: Path, notices: Sequence[str]) -> None:
+        """Write the ONNX file, the recipe, the metrics and the report."""
+        classifier, network = self.classifier, self.classifier.network
+        status("Exporting to ONNX, and checking the file against PyTorch.")
+        write_onnx(folder / MODEL_FILE, classifier, self.decision, self.fit.features)
+        # A GPU that PyTorch can use may still be beyond onnxruntime, and a finished training must not fail on it.
+        predictor = Predictor(folder / MODEL_FILE, "auto" if self.fit.features.device.is_cuda else "cpu")
+        parity = check_parity(predictor, classifier, self.decision, self.plan.fit)
+
+        held_out = self.decision.evaluation(
+            self.fit.held_out, "valid" if self.fit.epochs else CROSS_VALIDATION
+        )
+        if suspects := held_out.suspects:
+            notice(f"{counted(len(suspects), 'label looks', 'labels look')} wrong. report.html shows them.")
+        evaluation = self._measure(predictor, held_out)
+        summary = network.summary()
+        grouping = f" Splits and folds had {self.survey.grouping}." if self.survey.grouping else ""
+        run = Run(
+            name=self.recipe.run_name,
+            metadata=classifier.metadata,
+            train=self.plan.fit,
+            evaluation=evaluation,
+            method=self.fit.method + grouping,
+            audit=audit_of(self.survey, held_out),
+            notices=notices,
+            epochs=self.fit.epochs,
+            kept_epoch=self.fit.kept_epoch,
+            trainable_parameters=summary.trainable_parameters,
+            parity=parity,
+            recipe=self.recipe.as_toml(),
+            device=str(self.fit.features.device),
+            extras={"headline": headline(evaluation), **self._choices(), **self._table_weights()},
+        )
+        (folder / RECIPE_FILE).write_text(run.recipe, "utf-8", "backslashreplace")
+        (folder / METRICS_FILE).write_text(json.dumps(run.as_dict()) + "\n")
+        write_run_report(
+            folder / REPORT_FILE,
+            run,
+            predictor=predictor,
+            summary=summary.as_dict(),
+            diagram=svg(network),
+            preprocess=lambda pictures: classifier.preprocessing(torch.tensor(pictures)).numpy(),
+        )
+
+    def _measure(self, predictor: Predictor, held_out: Evaluation) -> Evaluation:
+        if self.plan.measured_on != CROSS_VALIDATION:
+            return score(predictor, self.plan.measure, self.plan.measured_on)
+        if left_out := len(self.plan.fit) - held_out.count:
+            notice(
+                f"The accuracy leaves out {counted(left_out, 'sample')} whose class had no other to learn from."
+            )
+        return held_out
+
+    def _choices(self) -> dict[str, Any]:
+        decision = self.decision
+        return {
+            **self.fit.extras,
+            "temperature": float(decision.temperature),
+            "operating_point": decision.operating_point,
+        }
+
+    @torch.no_grad()
+    def _table_weights(self) -> dict[str, Any]:
+        """A logistic regression's weights and biases, in the columns' own units."""
+        classifier, split = self.classifier, self.fit.features.split
+        if not classifier.columns or split.linear is None or split.frozen is not None:
+            return {}
+        rows = torch.cat([torch.zeros(1, len(classifier.columns)), torch.eye(len(classifier.columns))])
+        logits, _ = Scorer(split.trainable, split.linear)(classifier.preprocessing(rows))
+        logits = logits / self.decision.temperature + self.decision.offsets
+        weights = (
+            dict(zip(classifier.columns, row, strict=True)) for row in (logits[1:] - logits[0]).T.tolist()
+        )
+        return {
+            "weights": dict(zip(classifier.classes, weights, strict=True)),
+            "biases": dict(zip(classifier.classes, logits[0].tolist(), strict=True)),
+        }

@@ -1,0 +1,84 @@
+"""The whole pipeline, from data to a verified model folder."""
+
+import json
+import os
+from importlib.metadata import version
+from typing import Any
+
+from zoo.data.survey import Survey
+from zoo.graph.network import Network
+from zoo.model import Model
+from zoo.progress import collected_notices, shown, status
+from zoo.training.assembly import assemble
+from zoo.training.checkpoints import Checkpoint
+from zoo.training.classifier import Classifier
+from zoo.training.decision import Decision
+from zoo.training.destination import Destination
+from zoo.training.device import Device, choose_device, running_on
+from zoo.training.features import weights_digest
+from zoo.training.fitting import fit_weights, needs_steps
+from zoo.training.folder import read_manifest, write_network
+from zoo.training.inspection import check_shrinking, check_trainable, read_data
+from zoo.training.plan import plan_splits
+from zoo.training.recipe import Recipe, resolve_recipe
+from zoo.training.results import Results
+
+
+def train(
+    data: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    recipe: str | os.PathLike[str] | Recipe | None = None,
+    network: Network | None = None,
+    device: str | None = None,
+    force: bool = False,
+    progress: bool = False,
+    **settings: Any,
+) -> Model:
+    """Train a classifier on DATA, and write its model folder to `output`, or else under `runs`.
+
+    `settings` are a recipe's keys, such as `backbone`, `size`, `freeze` and `epochs`, and win over `recipe`.
+    `network` is a built GraphBuilder network to train in place of a backbone. It is copied, not changed.
+    """
+    asked = resolve_recipe(recipe, {**settings, "data": data})
+    destination = Destination(output, asked.run_name, force)
+    hardware = choose_device(device, asked.training.precision)
+    with shown(progress), collected_notices() as notices, running_on(hardware, asked.seed):
+        survey = read_data(asked)
+        check_trainable(survey, asked.data or asked.run_name)
+        classifier, settled = assemble(asked, survey, network)
+        check_shrinking(survey, classifier.preprocessing.geometry)
+        key = _run_key(settled, survey, classifier, hardware)
+        for folder in destination.earlier_runs() if output or recipe else ():
+            if read_manifest(folder).run == key:
+                status(f"{folder} already holds this very run. Use --force to train it again.")
+                return Model(folder, device)
+        destination.check_free()
+
+        plan = plan_splits(survey, settled, steps=needs_steps(classifier, settled))
+        status(f"Training {len(classifier.classes)} classes on {classifier.backbone} ({hardware}).")
+        fit = fit_weights(classifier, plan, settled, hardware, survey, key)
+        decision = Decision(fit.held_out, fit.distance, classifier.classes, settled)
+        with destination.staged() as folder:
+            write_network(folder, classifier, decision, key)
+            Results(classifier, decision, fit, plan, survey, settled).write(folder, notices)
+    Checkpoint(key).discard()
+    return Model(destination.path, device)
+
+
+def _run_key(recipe: Recipe, survey: Survey, classifier: Classifier, device: Device) -> str:
+    """A hash of all that decides a run's result, and of nothing else."""
+    samples = [
+        [(sample.label, sample.group, survey.digest(sample).hex()) for sample in split]
+        for split in survey.dataset.splits.values()
+    ]
+    settings = recipe.model_dump(mode="json", exclude={"data", "description"})
+    facts = (
+        version("zoograft"),
+        settings,
+        samples,
+        classifier.columns,
+        len(survey.dataset.skipped),
+        str(device),
+    )
+    return weights_digest(classifier.network, json.dumps(facts)).hex()[:32]
