@@ -1,0 +1,61 @@
+"""The command group. Commands import the library only when they run, so that `--help` is instant."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from zoo.errors import UsageError, ZooError
+from zoo.text import printable
+from zoo_cli import inspecting, predicting, training
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from zoo.progress import shown
+
+        try:
+            with shown():
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (ZooError, OSError) as error:
+            failure = click.ClickException(printable(str(error)))
+            failure.exit_code = 2 if isinstance(error, UsageError) else 1
+            raise failure from error
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="zoograft")
+def zoo() -> None:
+    """Turn a folder of pictures into one verified ONNX classifier.
+
+    \b
+    Example:
+      zoo train photos/ -o model
+      zoo predict model new.jpg
+    """
+
+
+for command in (
+    training.train,
+    predicting.predict,
+    predicting.evaluate,
+    training.check,
+    predicting.explain,
+    training.summary,
+    inspecting.list_,
+    inspecting.plugins,
+    inspecting.cache,
+):
+    zoo.add_command(command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
+    zoo()

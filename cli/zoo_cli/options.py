@@ -1,0 +1,75 @@
+"""Options that several commands share, and how their text is read."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from zoo.devices import DEVICES
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+device_option = click.option("--device", type=click.Choice(DEVICES), help="[default: ZOO_DEVICE, else auto]")
+
+
+def read_value(text: str) -> Any:
+    """A TOML value, or else the text itself."""
+    import tomllib
+
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def read_pairs(pairs: Iterable[str]) -> dict[str, Any]:
+    """From KEY=VALUE."""
+    found = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} has no '='.")
+        found[key.strip()] = read_value(value.strip())
+    return found
+
+
+class PluginChoice(click.ParamType):  # type: ignore[type-arg]
+    """NAME, or NAME:KEY=VALUE,KEY=VALUE. The name may be a path with a colon in it."""
+
+    name = "name"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dict[str, Any]:
+        if not (match := re.fullmatch(r"(.+?):(\w+=.*)", value)):
+            return {"name": value}
+        return {**read_pairs(re.split(r",\s*(?=\w+=)", match[2])), "name": match[1]}
+
+
+PLUGIN = PluginChoice()
+
+backbone_option = click.option("--backbone", type=PLUGIN, help="A name or a path. [default: dinov2-small]")
+head_option = click.option("--head", type=PLUGIN, help="[default: linear]")
+size_option = click.option("--size", metavar="PX|WxH", help="[default: the backbone's own]")
+recipe_option = click.option(
+    "--recipe", metavar="NAME|FILE", help="Settings from a recipe. Other options win."
+)
+group_option = click.option(
+    "--group",
+    metavar="COLUMN|subfolder|PATTERN",
+    help="Keep samples that share this on one side of every split.",
+)
+freeze_option = click.option(
+    "--freeze", metavar="VERTEX|none", multiple=True, help="Freeze up to here, and train the rest."
+)
+set_option = click.option(
+    "--set",
+    "extra",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=lambda _context, _parameter, pairs: read_pairs(pairs),
+    help="Any key of a recipe, as in optimizer=sgd or augment.flip=true.",
+)
+
+
+def settings(named: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, as a recipe's keys."""
+    return {key: value for key, value in named.items() if value not in (None, (), {})} | extra

@@ -1,0 +1,82 @@
+"""How results reach standard output. Users' text is never read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from zoo.text import counted, printable
+
+if TYPE_CHECKING:
+    from zoo.report.metrics import Evaluation
+
+_MATRIX_CLASSES = 12
+_WORST = 10
+
+
+def say(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def say_json(data: Any) -> None:
+    click.echo(json.dumps(data, default=str))
+
+
+def say_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, numbers_from: int | None = None
+) -> None:
+    """Columns from `numbers_from` on are aligned right. Nothing is ever wrapped or cut."""
+    from rich.cells import cell_len
+
+    cells = [[printable(str(cell)).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        right = range(len(row) if numbers_from is None else numbers_from, len(row))
+        line = "  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(row))
+        click.secho(line.rstrip(), bold=number == 0 or None)
+
+
+def say_figures(figures: dict[str, Any]) -> None:
+    """What stands beside the accuracy, from an evaluation's dictionary."""
+    from zoo.report.wording import percent
+
+    if figures["count"]:
+        say(
+            f"Balanced accuracy {percent(figures['balanced_accuracy'])}, top-5 {percent(figures['top5'])}. "
+            f"Always naming the commonest class would give {percent(figures['baseline'])}."
+        )
+    unknown = [f"{percent(figures['flagged'])} of known classes"] if figures["count"] else []
+    if strays := figures["strays"]["count"]:
+        unknown.append(f"{figures['strays']['caught']:,} of {counted(strays, 'stray')}")
+    if unknown:
+        say(f"Called unknown: {', and '.join(unknown)}.")
+
+
+def say_evaluation(evaluation: "Evaluation") -> None:
+    from zoo.report.wording import headline, percent, span
+
+    say(headline(evaluation))
+    say_figures(evaluation.as_dict())
+    if evaluation.skipped:
+        say(f"Could not score {counted(len(evaluation.skipped), 'file')}:")
+        for item in evaluation.skipped:
+            say(f"  {item.path}: {item.reason}")
+    if not evaluation.count:
+        return
+    say()
+    rows = [
+        (name, percent(f.precision), percent(f.recall), span(f.recall_interval), percent(f.f1), f.support)
+        for name, f in evaluation.per_class.items()
+        if f.support
+    ]
+    say_table(("class", "precision", "recall", "recall's 95% interval", "F1", "count"), rows, numbers_from=1)
+    say()
+    if len(evaluation.classes) <= _MATRIX_CLASSES:
+        matrix = ([name, *row] for name, row in zip(evaluation.classes, evaluation.confusion, strict=True))
+        say_table(("true \\ predicted", *evaluation.classes), matrix, numbers_from=1)
+    elif evaluation.confusions:
+        say_table(
+            ("worst confusions: true", "predicted", "times"), evaluation.confusions[:_WORST], numbers_from=2
+        )

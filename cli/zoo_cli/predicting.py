@@ -1,0 +1,144 @@
+"""The commands that run an exported file. They never import torch."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import zoo
+from zoo.errors import UsageError
+from zoo.files import whole_file
+from zoo.text import spreadsheet_cell
+from zoo_cli import options
+from zoo_cli.output import say, say_evaluation, say_json
+
+if TYPE_CHECKING:
+    from zoo import Prediction, Skipped
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_JSON_TOP = 5
+_CSV_START = ["path", "label", "confidence", "unknown", "error"]
+
+
+@click.command()
+@click.argument("model", type=click.Path())
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(readable=False))
+@click.option(
+    "--top", type=click.IntRange(1), help="How many classes to rank. [default: 1; 5 in JSON and CSV]"
+)
+@click.option("--csv", "table", type=_FILE, help="Also write the answers to this file.")
+@options.device_option
+@options.json_option
+def predict(
+    model: str,
+    inputs: tuple[str, ...],
+    top: int | None,
+    table: Path | None,
+    device: str | None,
+    as_json: bool,
+) -> None:
+    """Classify pictures, or whole folders of them.
+
+    An unreadable picture gets an error line. The rest are finished, and the exit status is 1.
+
+    \b
+    Example:
+      zoo predict model new.jpg more/ --csv answers.csv
+    """
+    predictor = zoo.Predictor(model, device)
+    ranks, failed = min(top or _JSON_TOP, len(predictor.labels)), False
+    with _csv_rows(table, ranks) as write_row:
+        for answer in predictor.stream(inputs, ranks):
+            write_row(answer)
+            if isinstance(answer, zoo.Skipped):
+                failed = True
+                if as_json:
+                    say_json({"path": answer.path, "error": answer.reason})
+                else:
+                    say(f"{answer.path}  error: {answer.reason}")
+            elif as_json:
+                say_json(answer.as_dict())
+            else:
+                ranked = ", ".join(f"{label} {chance:.1%}" for label, chance in answer.top[: top or 1])
+                say(f"{answer.path}  {f'unknown (best guess: {ranked})' if answer.unknown else ranked}")
+    if failed:
+        raise SystemExit(1)
+
+
+@contextmanager
+def _csv_rows(path: Path | None, ranks: int) -> Iterator[Callable[["Prediction | Skipped"], object]]:
+    if path is None:
+        yield lambda _answer: None
+        return
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as earlier:
+            if ",".join(_CSV_START).encode() not in earlier.read(64):
+                raise UsageError(f"{path} holds something other than earlier answers. Choose another file.")
+    header = _CSV_START + [
+        f"{kind}_{rank}" for rank in range(2, ranks + 1) for kind in ("label", "probability")
+    ]
+    # Without the byte-order mark, Excel garbles names that are not ASCII.
+    with whole_file(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+
+        def write_row(answer: "Prediction | Skipped") -> None:
+            if isinstance(answer, zoo.Skipped):
+                cells = ["", "", "", spreadsheet_cell(answer.reason), *[""] * (2 * ranks - 2)]
+            else:
+                cells = [
+                    cell
+                    for label, chance in answer.top
+                    for cell in (spreadsheet_cell(label), f"{chance:.6f}")
+                ]
+                cells[2:2] = [str(answer.unknown).lower(), ""]
+            writer.writerow([spreadsheet_cell(answer.path), *cells])
+
+        yield write_row
+
+
+@click.command()
+@click.argument("model", type=click.Path())
+@click.argument("data", type=click.Path())
+@click.option(
+    "--split", type=click.Choice(["train", "valid", "test"]), help="[default: test, else valid, else all]"
+)
+@click.option("--report", type=_FILE, help="Also write an HTML page to this file.")
+@options.device_option
+@options.json_option
+def evaluate(
+    model: str, data: str, split: str | None, report: Path | None, device: str | None, as_json: bool
+) -> None:
+    """Measure a model on labelled data.
+
+    \b
+    Example:
+      zoo evaluate model/model.onnx photos/test --report test.html
+    """
+    evaluation = zoo.evaluate(model, data, split=split, report=report, device=device)
+    if as_json:
+        say_json(evaluation.as_dict())
+    else:
+        say_evaluation(evaluation)
+
+
+@click.command()
+@click.argument("model", type=click.Path())
+@click.argument("image", type=click.Path())
+@click.option("-o", "--output", type=click.Path(), help="A picture file or a folder. [default: this folder]")
+@click.option("--label", help="The class to explain. [default: the model's answer]")
+@options.device_option
+def explain(model: str, image: str, output: str | None, label: str | None, device: str | None) -> None:
+    """Draw a heat map of what drove the answer.
+
+    \b
+    Example:
+      zoo explain model new.jpg
+    """
+    explanation = zoo.explain(model, image, output, label=label, device=device)
+    answer = explanation.prediction
+    say(f"{answer.label} {answer.confidence:.1%}{' (unknown)' if answer.unknown else ''}")
+    say(f"The evidence for {explanation.label}: {explanation.path}")

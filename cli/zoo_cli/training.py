@@ -1,0 +1,152 @@
+"""The commands that need PyTorch."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import zoo
+from zoo.text import counted
+from zoo_cli import options
+from zoo_cli.output import say, say_figures, say_json
+
+
+def _read_recalls(
+    _context: click.Context, _parameter: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("Give a class and a share, as in defect=0.99.")
+    return dict(pair.rsplit("=", 1) for pair in pairs)
+
+
+@click.command()
+@click.argument("data", required=False, type=click.Path())
+@click.option("-o", "--output", type=click.Path(), help="The model folder. [default: a new one under runs/]")
+@options.recipe_option
+@options.backbone_option
+@options.head_option
+@click.option("--preprocess", type=options.PLUGIN, multiple=True, help="[default: stretch, normalise]")
+@options.size_option
+@options.freeze_option
+@click.option("--epochs", type=int, help="Train by minibatches for so many epochs.")
+@click.option("--batch-size", type=int)
+@click.option("--learning-rate", type=float)
+@options.group_option
+@click.option("--limit", type=int, help="Use at most so many samples of each split.")
+@click.option("--holdout", type=float, metavar="SHARE", help="Measure on this share, if DATA has no splits.")
+@click.option(
+    "--unknown-share", type=float, metavar="SHARE", help="Of known samples called unknown. [default: 0.02]"
+)
+@click.option(
+    "--min-recall",
+    metavar="CLASS=SHARE",
+    multiple=True,
+    callback=_read_recalls,
+    help="Catch this share of a class.",
+)
+@options.set_option
+@options.device_option
+@click.option("--seed", type=int, help="[default: 0]")
+@click.option("--force", is_flag=True, help="Replace an existing model, or repeat a finished run.")
+@options.json_option
+def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
+    """Train a classifier, and write it as a verified ONNX file.
+
+    DATA is a folder with a subfolder for each class, an archive, a list of paths and labels, a table, or a
+    dataset's name. Plugins take options after a colon.
+
+    \b
+    Examples:
+      zoo train photos/ -o model
+      zoo train photos/ --backbone resnet18 --freeze layer3 --epochs 5
+      zoo train scans/ --preprocess pad:fill=255 --size 224 --min-recall defect=0.99
+    """
+    model = zoo.train(**options.settings(named, extra))
+    if as_json:
+        say_json({"model": str(model.path), **model.metrics})
+        return
+    say(model.metrics["headline"])
+    say_figures(model.metrics)
+    say(model.metrics["method"])
+    say(f"Model:  {model.path} (licence of the backbone: {model.metrics['licence']})")
+    say(f"Report: {model.report}")
+
+
+@click.command()
+@click.argument("data", type=click.Path())
+@options.backbone_option
+@options.size_option
+@options.group_option
+@options.set_option
+@options.device_option
+@options.json_option
+def check(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
+    """Find unreadable files, copies and probably wrong labels.
+
+    No file is changed.
+
+    \b
+    Example:
+      zoo check photos/
+    """
+    found = zoo.check(**options.settings(named, extra)).as_dict()
+    if as_json:
+        say_json(found)
+        return
+    sections = {
+        ("unreadable file", None): [f"{item['path']}: {item['reason']}" for item in found["unreadable"]],
+        ("set of copies", "sets of copies"): [" = ".join(paths) for paths in found["duplicates"]],
+        ("set with two labels", "sets with two labels"): [" = ".join(paths) for paths in found["conflicts"]],
+        ("set in two splits", "sets in two splits"): [" = ".join(paths) for paths in found["leaks"]],
+        ("suspect label", None): [
+            f"{item['path']}: {item['label']}, but looks like {item['suggested']} ({item['confidence']:.0%})"
+            for item in found["suspect_labels"]
+        ],
+    }
+    for nouns, lines in sections.items():
+        say(counted(len(lines), *nouns))
+        for line in lines:
+            say(f"  {line}")
+
+
+@click.command()
+@click.argument("source", metavar="[BACKBONE|DIR|KERAS_FILE]", required=False, type=options.PLUGIN)
+@options.recipe_option
+@options.head_option
+@options.size_option
+@options.freeze_option
+@click.option("--classes", type=click.IntRange(2), help="Show the head for so many classes.")
+@click.option("--data", type=click.Path(), help="Take the number of classes from this data.")
+@click.option("--depth", type=click.IntRange(1), help="Fold containers this many levels down into one row.")
+@click.option(
+    "--svg", "drawing", type=click.Path(dir_okay=False, path_type=Path), help="Draw the graph to this file."
+)
+@options.set_option
+@options.json_option
+def summary(
+    source: dict[str, Any] | None,
+    depth: int | None,
+    drawing: Path | None,
+    extra: dict[str, Any],
+    as_json: bool,
+    **named: Any,
+) -> None:
+    """List a network's vertices, with their shapes and frozen marks.
+
+    \b
+    Examples:
+      zoo summary resnet18 --depth 1
+      zoo summary --recipe surgery.toml --svg network.svg
+    """
+    from zoo.files import whole_file
+    from zoo.graph.drawing import svg
+    from zoo.training.preview import preview
+
+    network = preview(source, **options.settings(named, extra))
+    if drawing:
+        with whole_file(drawing) as partial:
+            partial.write_text(svg(network, depth), "utf-8")
+    if as_json:
+        say_json(network.summary(depth).as_dict())
+    else:
+        say(str(network.summary(depth)))
