@@ -6,7 +6,7 @@ import torchvision
 from torch import nn
 from torch.nn import functional
 
-from zoo import Dense, GraphBuilder, UsageError
+from zoo import Backbone, Dense, GraphBuilder, UsageError
 
 ROWS = torch.randn(6, 4, generator=torch.Generator().manual_seed(0))
 
@@ -79,6 +79,15 @@ def test_what_one_graph_cannot_hold_is_one_vertex(forward):
 def test_an_untraceable_root_is_one_vertex():
     network = GraphBuilder(holding(by_value, fc=nn.Linear(4, 4)), (4,)).replace_head(Dense(2)).build()
     assert names(network) == ["input", "model", "head"]
+
+
+def test_a_classifier_inside_an_opaque_vertex_is_replaced():
+    source = holding(by_value, fc=nn.Sequential(nn.Linear(4, 3), nn.Linear(3, 9)))
+    builder = GraphBuilder(Backbone(module=source, input_shape=(4,), classifier="fc.1"))
+    network = builder.replace_head(Dense(2)).freeze_features().build()
+    assert network.split().linear.in_features == 3
+    assert network.summary().total_parameters == 15 + 8
+    assert source(ROWS).shape == (6, 9)
 
 
 def test_checks_of_shapes_do_not_hide_the_layers():

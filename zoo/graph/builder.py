@@ -58,7 +58,6 @@ class GraphBuilder:
     def _start(self, backbone: Backbone, shapes: dict[str, tuple[int, ...]]) -> None:
         graph = self._graph = trace(backbone.module, shapes, backbone.classifier)
         self._probe.require(graph, graph.outputs)
-        graph.classifier = backbone.classifier
         (shape,) = shapes.values()
         self._backbone = dataclasses.replace(backbone, module=nn.Identity(), input_shape=shape)
 

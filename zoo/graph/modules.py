@@ -3,6 +3,7 @@
 A module whose class has `is_vertex = True` is never traced inside.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from typing import TypeAlias
 
@@ -12,6 +13,12 @@ from torch.nn import functional
 
 Affine: TypeAlias = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout, nn.FeatureAlphaDropout)
+_COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "add": torch.add,
+    "subtract": torch.sub,
+    "product": torch.mul,
+    "max": torch.maximum,
+}
 
 
 class Layer(nn.Module):
@@ -66,8 +73,7 @@ class Merge(nn.Module):
             return torch.cat(inputs, 1)
         if self.kind == "average":
             return reduce(torch.add, inputs) / len(inputs)
-        step = {"add": torch.add, "subtract": torch.sub, "product": torch.mul, "max": torch.maximum}
-        return reduce(step[self.kind], inputs)  # type: ignore[arg-type]
+        return reduce(_COMBINE[self.kind], inputs)
 
 
 def affine(part: object) -> Affine | None:

@@ -9,7 +9,7 @@ from zoo.errors import UsageError
 from zoo.graph import layers, surgery
 from zoo.graph.modules import GlobalPooling, affine, is_activated, pooling_before
 from zoo.graph.shapes import Probe, Value
-from zoo.graph.structure import Graph, Vertex, is_within
+from zoo.graph.structure import Graph, Vertex, is_within, overlap, without_weights
 
 # Words in the names of the operations that may follow a classifier and leave it one.
 _AFTER_LOGITS = (
@@ -76,20 +76,29 @@ def _current_head(graph: Graph, probe: Probe) -> str | None:
     found = find_classifier(graph, values)
     if found and graph.vertices[found].spec:
         return found
-    if graph.classifier is None:
-        return None
     before = graph.ancestors(graph.outputs[:1])
-    if not any(is_within(name, graph.classifier) for name in before):
-        return None
-    members = graph.members(graph.classifier)
-    later = (graph.descendants(members) & before) - set(members)
-    return None if any(graph.vertices[n].spec and graph.parameters(n) for n in later) else graph.classifier
+    members = {name for name in before if graph.classifier and overlap(name, graph.classifier)}
+    later = (graph.descendants(members) & before) - members
+    is_last = members and not any(graph.vertices[n].spec and graph.parameters(n) for n in later)
+    return graph.classifier if is_last else None
+
+
+def _empty_inside(graph: Graph, classifier: str) -> bool:
+    """Where the classifier is inside an opaque vertex, have that vertex give the features."""
+    for path, part in graph.parts.items():
+        if path != classifier and is_within(classifier, path) and isinstance(part, nn.Module):
+            emptied = graph.parts[path] = without_weights(part)
+            emptied.set_submodule(classifier.removeprefix(f"{path}."), nn.Identity())
+            return True
+    return False
 
 
 def replace_head(graph: Graph, probe: Probe, spec: layers.Spec, own: nn.Module | None) -> None:
     if not isinstance(spec, layers.Weighted | layers.OwnModule):
         raise UsageError(f"A {type(spec).__name__} can't be a head. Use Head, Dense, Conv or an nn.Module.")
     name = _current_head(graph, probe)
+    if name and _empty_inside(graph, name):
+        name = None
     if name is None and graph.outputs[0] == "head" and isinstance(graph.part("head"), nn.Identity):
         name = "head"  # What timm leaves in place of a classifier.
     if name is None:
@@ -123,11 +132,8 @@ def _cut_head(graph: Graph, probe: Probe, name: str) -> tuple[str, GlobalPooling
 def freeze_features(graph: Graph, probe: Probe) -> None:
     """Untrained layers stay trainable, and so does what they feed, whose inputs are about to change."""
     head = _current_head(graph, probe)
-    last = head or last_layer(graph, graph.outputs[0])
-    features = set(graph.outputs[:1])
-    if last and (head or graph.vertices[last].spec):
-        features = graph.ancestors([graph.resolve(last)])
-        features -= {name for name in features if name == last or name.startswith(f"{last}.")}
-    else:
-        features = graph.ancestors(features)
+    if head is None and (last := last_layer(graph, graph.outputs[0])) and graph.vertices[last].spec:
+        head = last
+    layer = [name for name in graph.vertices if head and overlap(name, head) and ":" not in name]
+    features = graph.ancestors(layer or graph.outputs[:1]) - set(layer)
     graph.frozen |= features - graph.descendants(name for name in graph.vertices if graph.is_new(name))

@@ -212,12 +212,16 @@ class Graph:
         self.frozen &= self.vertices.keys()
         self.new &= self.parts.keys()
         self.fixed = {key for key in self.fixed if not paths.isdisjoint(prefixes(key))}
-        if self.classifier and not any(is_within(name, self.classifier) for name in self.vertices):
+        if self.classifier and not any(overlap(name, self.classifier) for name in self.vertices):
             self.classifier = None
 
 
 def is_within(name: str, container: str) -> bool:
     return name == container or name.startswith((f"{container}.", f"{container}:"))
+
+
+def overlap(name: str, other: str) -> bool:
+    return is_within(name, other) or is_within(other, name)
 
 
 def prefixes(name: str) -> Iterator[str]:

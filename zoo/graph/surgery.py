@@ -14,7 +14,7 @@ from zoo.graph import layers
 from zoo.graph.construction import make
 from zoo.graph.modules import GlobalPooling, Merge, affine
 from zoo.graph.shapes import Probe, Shape
-from zoo.graph.structure import Fresh, Graph, Ref, Vertex, is_within, tensors
+from zoo.graph.structure import Fresh, Graph, Ref, Vertex, overlap, tensors
 from zoo.text import some
 
 _SYMMETRIC = (operator.add, operator.mul, torch.add, torch.mul, torch.maximum)
@@ -120,7 +120,7 @@ def _check_name(graph: Graph, name: str) -> None:
             f"{name!r} can't name a vertex, since every nn.Module has that name. Choose another."
         )
     for other in (*graph.vertices, *graph.parts):
-        if is_within(other, name) or is_within(name, other):
+        if overlap(name, other):
             raise UsageError(
                 f"The name {name!r} is taken by {other!r}. Remove that first, or choose another."
             )

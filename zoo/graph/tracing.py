@@ -53,6 +53,7 @@ class _Tracer(fx.Tracer):
         self.probe = Probe()
         self.is_probing = False
         self.trace(root)
+        self.is_one_vertex = "" in opaque or _is_leaf(root, "")
 
     def create_args_for_root(self, *_args: Any, **_kwargs: Any) -> tuple[Any, list[Any]]:
         # Calling the root as a user does leaves optional arguments, such as attn_mask, at their defaults.
@@ -189,7 +190,10 @@ def trace(source: nn.Module, shapes: Mapping[str, tuple[int, ...]], classifier: 
         if len(opaque) == before:
             opaque |= _unfaithful(inference, training)
         if len(opaque) == before:
-            return _graph(without_weights(source).eval(), inference, training)
+            break
+    graph = _graph(without_weights(source).eval(), inference, training)
+    graph.classifier = f"{WHOLE}.{classifier}" if classifier and inference.is_one_vertex else classifier
+    return graph
 
 
 def _unfaithful(inference: _Tracer, training: _Tracer) -> set[str]:
@@ -215,9 +219,7 @@ def _unfaithful(inference: _Tracer, training: _Tracer) -> set[str]:
 
 def _graph(root: nn.Module, inference: _Tracer, training: _Tracer) -> Graph:
     graph = Graph({}, inference.outputs, {})
-    modules = {WHOLE: root} | dict(root.named_modules())
-    if "" in inference.opaque or _is_leaf(root, ""):
-        modules[WHOLE] = root
+    modules = {WHOLE: root} if inference.is_one_vertex else dict(root.named_modules())
     stored, saved = tensors(root) | inference.constants, root.state_dict(keep_vars=True)
     for name, vertex in inference.needed(len(inference.outputs)).items():
         if vertex.arguments != training.vertices[name].arguments:
