@@ -54,12 +54,13 @@ def sweep(
             continue
         try:
             network = builder.build()
-            assert network.get_submodule(name).weight.shape[0] == width, "the layer has another width"
+            assert len(network.get_parameter(f"{name}.weight")) == width, "the layer has another width"
             with torch.no_grad():
                 got = network(pictures)
             assert got.shape == (2, *network.output_shapes[0]) and got.isfinite().all(), "a bad output"
             if keep_weights:
-                torch.testing.assert_close(got[:, : expected.shape[1]], expected, rtol=1e-3, atol=1e-3)
+                change = (got[:, : expected.shape[1]] - expected).abs().max() / expected.std()
+                assert change < 1e-3, f"the outputs moved by {change:.1e} of their spread"
             network.train()(pictures).sum().backward()
             assert all(p.grad is not None for p in network.parameters()), "a parameter has no gradient"
         except Exception as error:

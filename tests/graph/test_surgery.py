@@ -98,6 +98,24 @@ def test_a_struck_branch_leaves_the_rest_of_its_merge(mixed, pictures):
     assert network.output_shapes == ((4, 6, 6),)
 
 
+def test_a_branch_is_struck_from_a_module_that_merges():
+    class Sum(nn.Module):
+        def forward(self, *inputs):
+            return sum(inputs)
+
+    class Pair(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.left, self.right, self.sum = nn.Linear(2, 2), nn.Linear(2, 2), Sum()
+
+        def forward(self, x):
+            return self.sum(self.left(x), self.right(x))
+
+    source, rows = Pair(), torch.ones(3, 2)
+    network = GraphBuilder(source, (2,)).remove_vertex_and_connections("left").build()
+    assert network(rows).equal(source.right(rows))
+
+
 def test_a_replacement_may_read_a_layer_added_after_its_consumers(mixed, pictures):
     builder = GraphBuilder(mixed).remove_vertex_keep_connections("block")
     builder.add_layer("squeeze", Conv(2, 1, activation="relu"), "stem")

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import inspect
 import operator
 import re
 from collections.abc import Mapping, Sequence
@@ -152,7 +153,18 @@ def _struck(graph: Graph, vertex: Vertex, gone: list[Ref]) -> Vertex:
     if vertex.target in _SYMMETRIC and left:
         graph.parts[vertex.name] = nn.Identity()
         return Vertex(vertex.name, "module", vertex.name, ((left[0],), {}))
+    if left and _takes_any_number(graph.part(vertex.name)):
+        kept = tuple(x for x in args if x not in gone)
+        return dataclasses.replace(vertex, arguments=(kept, kwargs), training_arguments=None)
     return vertex
+
+
+def _takes_any_number(part: object) -> bool:
+    """Whether a module's forward is of the form `forward(*inputs)`, as that of an imported merge is."""
+    if not isinstance(part, nn.Module):
+        return False
+    kinds = [parameter.kind for parameter in inspect.signature(part.forward).parameters.values()]
+    return kinds == [inspect.Parameter.VAR_POSITIONAL]
 
 
 def remove_bridging(graph: Graph, probe: Probe, name: str) -> None:
