@@ -121,7 +121,10 @@ class Maker:
         everything = {
             "evaluation": self.evaluation(labels, [*run.train, *strays], wrong),
             "audit": Audit(unreadable, sets, sets[:7], sets[:7], run.evaluation),
-            "notices": [f"{run.train[0].id} is shrunk a great deal.", f"{labels[0]} has few pictures."],
+            "notices": [
+                f"{run.train[0].id} is shrunk a great deal.",
+                f"{labels[0]} has copies. report.html shows them.",
+            ],
             "epochs": self.epochs(),
             "kept_epoch": 4,
             "extras": {

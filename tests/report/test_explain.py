@@ -66,6 +66,20 @@ def test_a_certain_answer_is_explained_as_well_as_a_doubtful_one(make):
     assert np.allclose(certain.heat, doubtful.heat, atol=1e-3)
 
 
+def test_evidence_that_is_repeated_shows_in_each_place(make, monkeypatch):
+    model = red_finder(make)
+    run = model.run
+
+    def any_red(batch):
+        chance = 0.999 if batch[..., 0].max() > 150 else 0.001
+        return np.float32([[1 - chance, chance]]), *run(batch)[1:]
+
+    monkeypatch.setattr(model, "run", any_red)
+    heat = explain(model, spotted((0.2, 0.2), (0.8, 0.8))).heat
+    assert min(heat[64, 128], heat[256, 512]) > 5
+    assert heat[64, 512] == pytest.approx(0, abs=0.01)
+
+
 def test_another_class_can_be_explained(make):
     model, picture = red_finder(make), spotted((0.2, 0.8))
     found = explain(model, picture, label="clean")

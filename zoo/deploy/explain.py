@@ -35,7 +35,7 @@ class Explanation:
     label: str
     """The class that is explained."""
     heat: NDArray[np.float32]
-    """For each pixel of the heat map, how far the class's log odds fall when the area around it is hidden.
+    """For each pixel of the heat map, what the area around it adds to the class's log odds.
     It is 0 where the model does not look."""
     path: Path
     """Where the heat map was written."""
@@ -76,7 +76,7 @@ def explain(
         label = prediction.label if label is None else label
         cells = _occlude(predictor, geometry, picture, predictor.labels.index(label))
         if cells.max() < _SLIGHT:
-            notice(f"No single part of the picture speaks for {label!r}: hiding any one changes little.")
+            notice(f"No single part of the picture speaks for {label!r}, whether hidden or shown alone.")
 
         view = _scaled(picture, _SIDE / max(picture.size))
         heat, seen = _spread(cells, geometry, view)
@@ -99,35 +99,43 @@ def _destination(source: Decodable, output: Path) -> Path:
 
 
 def _occlude(predictor: Predictor, geometry: Geometry, picture: Image.Image, target: int) -> NDArray[Any]:
-    """The fall in log odds for each cell of the part that the model sees."""
+    """What each cell of the part that the model sees is worth, in log odds.
+
+    Hiding one of many flowers changes nothing, so windows take turns, as on a chessboard: one is hidden, and
+    the next is shown alone. Each cell lies in two windows of each kind.
+    """
     start, end, scaled = geometry.plan(np.array(picture.size[::-1]))
     # The file cuts and scales the picture itself on each pass, so give it no more pixels than it keeps.
     pixels = np.array(_scaled(picture, min(1.0, (scaled / (end - start)).max())))
     start, end, scaled = geometry.plan(np.array(pixels.shape[:2]))
     seen = pixels[start[0] : end[0], start[1] : end[1]]
     # The commonest tone looks like background. A fixed grey could itself look like a defect.
-    cover = np.median(seen, axis=(0, 1))
+    bare, cover = seen.copy(), np.median(seen, axis=(0, 1)).astype(np.uint8)
 
-    def log_odds() -> float:
+    def log_odds(content: NDArray[Any]) -> float:
+        seen[:] = content
         # The other classes' probabilities keep their precision long after the target's has rounded to 1.
         probabilities = predictor.run(pixels[None])[0][0].astype(np.float64) + 1e-45
         return float(np.log(probabilities[target] / np.delete(probabilities, target).sum()))
 
     shape = np.sqrt(_CELLS * scaled / scaled[::-1]).round().clip(2, _CELLS // 2).astype(int)
     rows, columns = map(_windows, seen.shape[:2], np.minimum(shape, seen.shape[:2]))
-    whole, falls = log_odds(), []
-    with bar("Explaining", len(rows) * len(columns)) as advance:
-        for window in itertools.product(rows, columns):
-            hidden = seen[window].copy()
-            seen[window] = cover
-            falls.append(whole - log_odds())
-            seen[window] = hidden
+    whole, none = log_odds(bare), log_odds(cover)
+    worth = np.zeros((len(rows), len(columns)))
+    with bar("Explaining", worth.size) as advance:
+        for row, column in np.ndindex(worth.shape):
+            inside = np.zeros((*seen.shape[:2], 1), bool)
+            inside[rows[row], columns[column]] = True
+            if (row + column) % 2:
+                worth[row, column] = log_odds(np.where(inside, bare, cover)) - none
+            else:
+                worth[row, column] = whole - log_odds(np.where(inside, cover, bare))
             advance(1)
-    return sliding_window_view(np.reshape(falls, (len(rows), len(columns))), (2, 2)).mean(axis=(2, 3))
+    return sliding_window_view(worth, (2, 2)).mean(axis=(2, 3))
 
 
 def _windows(length: int, cells: int) -> list[slice]:
-    """Spans of two cells. They overhang both ends, so that every cell is hidden equally often."""
+    """Spans of two cells. They overhang both ends, so that every cell lies in two."""
     edges = [0, *np.linspace(0, length, cells + 1).round().astype(int).tolist(), length]
     return [slice(start, end) for start, end in zip(edges, edges[2:], strict=False)]
 

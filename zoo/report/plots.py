@@ -13,6 +13,7 @@ from zoo.report.run import Epoch
 
 _MOST_POINTS = 600
 _MOST_DOTS = 40
+_FEW = 10
 
 Points = NDArray[np.float64]
 """Shaped `[count, 2]`."""
@@ -108,7 +109,9 @@ def reliability(evaluation: Evaluation) -> Chart:
         for part in bins
     ]
     chart.lines(ranges, "c0 range", "95% interval")
-    chart.dots([(100 * part.confidence, 100 * part.accuracy) for part in bins], "c0", "Measured")
+    for few, style, label in ((False, "c0", "Measured"), (True, "c0 small", f"Under {_FEW} answers")):
+        if members := [part for part in bins if (part.answers < _FEW) == few]:
+            chart.dots([(100 * part.confidence, 100 * part.accuracy) for part in members], style, label)
     return chart
 
 
