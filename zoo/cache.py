@@ -230,10 +230,10 @@ def clear() -> Usage:
 
 
 def _datasets() -> list[Path]:
-    """The folders that `zoo.data.store` wrote, whole or not. A user's folder of the same name has no lock."""
-    locks = (cache_folder() / "datasets").glob(".*.lock")
+    """The folders that `zoo.data.store` wrote, whole or not. A user's folder of the same name has no mark."""
+    marks = (cache_folder() / "datasets").glob(".*.ours")
     folders = [
-        path for lock in locks for path in (lock.with_name(lock.stem[1:]), lock.with_suffix(".partial"))
+        path for mark in marks for path in (mark.with_name(mark.stem[1:]), mark.with_suffix(".partial"))
     ]
     return [folder for folder in folders if folder.is_dir() and not folder.is_symlink()]
 

@@ -77,6 +77,22 @@ def _described(entry: "Entry") -> dict[str, Any]:
 
 
 @click.command()
+@click.argument("name")
+def recipe(name: str) -> None:
+    """Print a recipe, to edit and run.
+
+    NAME is one from `zoo list recipes`, or a model folder.
+
+    \b
+    Example:
+      zoo recipe cats-dogs-vgg16 > mine.toml
+    """
+    from zoo.training.recipe import recipe_file
+
+    say(recipe_file(name).read_text("utf-8-sig").rstrip())
+
+
+@click.command()
 @options.json_option
 def plugins(as_json: bool) -> None:
     """List the plugin packages, and any faults in them.
@@ -120,7 +136,7 @@ def cache(action: str | None, as_json: bool) -> None:
         say_json({**asdict(usage), "folder": str(usage.folder)})
         return
     say(f"{'Cleared' if action else 'The cache is in'} {usage.folder}")
-    say(
-        f"  features: {decimal(usage.store_bytes)} of {decimal(usage.limit)}, {counted(usage.entries, 'entry', 'entries')}"
-    )
+    entries = counted(usage.entries, "entry", "entries")
+    say(f"  features: {decimal(usage.store_bytes)} of {decimal(usage.limit)}, {entries}")
     say(f"  datasets: {decimal(usage.dataset_bytes)}")
+    say(f"  unfinished runs: {decimal(usage.checkpoint_bytes)}")

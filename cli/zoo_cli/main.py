@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -11,7 +12,9 @@ from zoo.text import printable
 from zoo_cli import inspecting, predicting, training
 
 
-class _Group(click.Group):
+class Group(click.Group):
+    """Shows progress, and turns a failure into a message and an exit status."""
+
     def invoke(self, ctx: click.Context) -> Any:
         from zoo.progress import shown
 
@@ -29,7 +32,7 @@ class _Group(click.Group):
         return list(self.commands)
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="zoograft")
 def zoo() -> None:
     """Turn a folder of pictures into one verified ONNX classifier.
@@ -49,6 +52,7 @@ for command in (
     predicting.explain,
     training.summary,
     inspecting.list_,
+    inspecting.recipe,
     inspecting.plugins,
     inspecting.cache,
 ):
@@ -58,4 +62,5 @@ for command in (
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
+    warnings.filterwarnings("ignore", module="PIL")  # of flaws in files that decode all the same
     zoo()

@@ -9,7 +9,7 @@ import click
 from zoo.text import counted, printable
 
 if TYPE_CHECKING:
-    from zoo.report.metrics import Evaluation
+    from zoo import Evaluation, Model
 
 _MATRIX_CLASSES = 12
 _WORST = 10
@@ -38,13 +38,14 @@ def say_table(
         click.secho(line.rstrip(), bold=number == 0 or None)
 
 
-def say_figures(figures: dict[str, Any]) -> None:
+def _say_figures(figures: dict[str, Any], top5_from: int = 0) -> None:
     """What stands beside the accuracy, from an evaluation's dictionary."""
     from zoo.report.wording import percent
 
     if figures["count"]:
+        top5 = f", top-5 {percent(figures['top5'])}" if len(figures["classes"]) >= top5_from else ""
         say(
-            f"Balanced accuracy {percent(figures['balanced_accuracy'])}, top-5 {percent(figures['top5'])}. "
+            f"Balanced accuracy {percent(figures['balanced_accuracy'])}{top5}. "
             f"Always naming the commonest class would give {percent(figures['baseline'])}."
         )
     unknown = [f"{percent(figures['flagged'])} of known classes"] if figures["count"] else []
@@ -54,11 +55,19 @@ def say_figures(figures: dict[str, Any]) -> None:
         say(f"Called unknown: {', and '.join(unknown)}.")
 
 
+def say_model(model: "Model") -> None:
+    say(model.metrics["headline"])
+    _say_figures(model.metrics, top5_from=6)
+    say(model.metrics["method"])
+    say(f"Model:  {model.path} (licence of the backbone: {model.metrics['licence']})")
+    say(f"Report: {model.report}")
+
+
 def say_evaluation(evaluation: "Evaluation") -> None:
     from zoo.report.wording import headline, percent, span
 
     say(headline(evaluation))
-    say_figures(evaluation.as_dict())
+    _say_figures(evaluation.as_dict())
     if evaluation.skipped:
         say(f"Could not score {counted(len(evaluation.skipped), 'file')}:")
         for item in evaluation.skipped:

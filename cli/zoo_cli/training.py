@@ -8,7 +8,7 @@ import click
 import zoo
 from zoo.text import counted
 from zoo_cli import options
-from zoo_cli.output import say, say_figures, say_json
+from zoo_cli.output import say, say_json, say_model
 
 
 def _read_recalls(
@@ -64,12 +64,8 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     model = zoo.train(**options.settings(named, extra))
     if as_json:
         say_json({"model": str(model.path), **model.metrics})
-        return
-    say(model.metrics["headline"])
-    say_figures(model.metrics)
-    say(model.metrics["method"])
-    say(f"Model:  {model.path} (licence of the backbone: {model.metrics['licence']})")
-    say(f"Report: {model.report}")
+    else:
+        say_model(model)
 
 
 @click.command()

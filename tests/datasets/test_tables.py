@@ -79,8 +79,7 @@ def test_rows_with_gaps_are_skipped_by_line(table, load, gap):
     dataset = load(path)
     assert values(dataset.train) == VALUES[1:]
     assert [(s.path, s.reason) for s in dataset.skipped] == [(f"{path}:2", "no value for age")]
-    with pytest.raises(UsageError, match="line 2: 'age' has no value"):
-        read_rows(path, ["age"])
+    assert [bool(np.isnan(row.source[0])) for row in read_rows(path, ["age"])][:2] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from torch import nn
 from zoo import Dense, FineTuneConfiguration, GraphBuilder
 from zoo.graph.drawing import svg
 from zoo.graph.layers import Head
+from zoo.training.classifier import Scorer
 
 
 @pytest.fixture
@@ -165,7 +166,7 @@ def test_a_network_does_not_keep_its_source_alive(vit):
 @pytest.mark.parametrize("kind", ["transformer", "convolutions"])
 def test_export_at_a_free_batch_size(vit, mixed, pictures, tmp_path, kind, dynamo):
     network = probe(vit if kind == "transformer" else GraphBuilder(mixed).set_outputs("pool").build())
-    both = network.with_embedding()
+    both = Scorer(network, network.output_layer).eval()
     free = {"dynamic_shapes": (({0: "batch"},),)} if dynamo else {"dynamic_axes": {"x": {0: "batch"}}}
     path = tmp_path / "model.onnx"
     torch.onnx.export(both, (pictures[:2],), path, input_names=["x"], dynamo=dynamo, opset_version=18, **free)

@@ -59,7 +59,9 @@ class Geometry:
         """The picture at the network's size, as `[height, width, 3]`."""
         (top, left), (bottom, right), (height, width) = self.plan(np.array([picture.height, picture.width]))
         if (right - left, bottom - top) != picture.size:
-            picture = picture.crop((left, top, right, bottom))
+            # Pillow's own `crop` refuses the largest photographs.
+            extent = (right - left, bottom - top)
+            picture = picture.transform(extent, Image.Transform.EXTENT, (left, top, right, bottom))
         picture = picture.resize((width, height), Image.Resampling.BICUBIC)
         if picture.size != (self.width, self.height):
             canvas = Image.new("RGB", (self.width, self.height), (self.fill,) * 3)

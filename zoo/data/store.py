@@ -24,6 +24,7 @@ def stored(name: str, fill: Callable[[Path], object]) -> Path:
         with FileLock(lock):
             if not folder.is_dir():
                 shutil.rmtree(partial, ignore_errors=True)  # A killed run leaves one.
+                partial.with_suffix(".ours").touch()  # `zoo cache clear` deletes only what is marked.
                 partial.mkdir()
                 try:
                     fill(partial)

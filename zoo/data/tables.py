@@ -5,13 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from zoo.data.names import LABEL_COLUMNS, cell_label
 from zoo.data.numbers import is_missing, is_number, to_numbers
 from zoo.data.samples import Sample
 from zoo.data.sheets import SAMPLE_ROWS, Row, Sheet, arrange, plain, read_cells
-from zoo.errors import UsageError
 from zoo.progress import notice
 
 _FORMATTED = re.compile(r"[(+\-\u2212]?[$€£¥]?\s?[-+\u2212]?\.?\d[\d.,\s]*(?:[%$€£¥)-]|°?[A-Za-z]{1,3})?")
@@ -54,16 +51,14 @@ def read_table(path: Path, encoding: str | None = None, label: str | None = None
 
 
 def read_rows(path: Path, columns: Sequence[str]) -> list[Sample]:
-    """Every row of a table, for a model whose features are `columns`. Other columns are ignored."""
+    """Every row of a table, for a model whose features are `columns`. Other columns are ignored.
+
+    An empty cell becomes NaN.
+    """
     sheet, delimiter = read_table(path)
     by_place = not any(column.named for column in sheet.columns) and len(sheet.columns) == len(columns)
     features = sheet.columns if by_place else [sheet.require(name) for name in columns]
     values = to_numbers(sheet, features, delimiter)
-    for row, column in np.argwhere(np.isnan(values))[:1]:
-        raise UsageError(
-            f"{path}, line {sheet.lines[row]}: {features[column].name!r} has no value. "
-            "Fill it in, or remove the row."
-        )
     for note in sheet.skipped:
         notice(f"{note.path} is {note.reason}.")
     label = sheet.first_of(name for name in LABEL_COLUMNS if name not in map(plain, columns))

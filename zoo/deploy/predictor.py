@@ -149,8 +149,10 @@ class Predictor:
         geometry, columns = self.metadata.geometry, self.metadata.columns
         if geometry is None:
             row = np.asarray(source, np.float32)
-            if row.shape != (len(columns),) or not np.isfinite(row).all():
+            if row.shape != (len(columns),):
                 return Skipped(name, f"a row must be {len(columns)} numbers: {', '.join(columns)}")
+            if not (finite := np.isfinite(row)).all():
+                return Skipped(name, f"{columns[finite.argmin()]!r} has no value")
             return _Loaded(name, row)
         try:
             picture = geometry.read(source)

@@ -12,14 +12,12 @@ from zoo.errors import UsageError
 from zoo.graph import split as splitting
 from zoo.graph.configuration import FineTuneConfiguration
 from zoo.graph.edits import Build, Edit
-from zoo.graph.modules import pooling_before
 from zoo.graph.output import last_layer
 from zoo.graph.runner import Runner
 from zoo.graph.shapes import Shape, Value
 from zoo.graph.split import Split
 from zoo.graph.structure import Graph, tensors
 from zoo.graph.summary import Summary, summarise
-from zoo.graph.surgery import attach
 from zoo.protocols import Backbone
 
 
@@ -122,19 +120,6 @@ class Network(Runner):
         """The network cut just before its output layer, whatever is frozen."""
         graph = self.current_graph()
         return splitting.before(graph, self._values, _output_vertex(graph))
-
-    def with_embedding(self) -> nn.Module:
-        """A module that shares the weights, and gives the first output with the output layer's input."""
-        graph = self.current_graph()
-        last = _output_vertex(graph)
-        embedding = next(name for name in graph.vertices[last].inputs if self._values[name].is_data)
-        if len(self._values[embedding].whole_shape) > 2:
-            embedding = attach(graph, ":embedding", pooling_before(graph.part(last)), embedding)
-        graph.outputs = [graph.outputs[0], embedding]
-        graph.drop(graph.vertices.keys() - graph.ancestors(graph.outputs) - set(graph.inputs))
-        both = Runner(graph)
-        both.training = self.training
-        return both
 
 
 def _output_vertex(graph: Graph) -> str:

@@ -43,7 +43,7 @@ class Split:
     """
 
     frozen: Frozen | None
-    """None if no weights are frozen, and then the boundary is the inputs."""
+    """None if there is nothing to compute ahead, and then the boundary is the inputs."""
     boundary: tuple[str, ...]
     boundary_shapes: tuple[Shape, ...]
     trainable: Runner
@@ -96,7 +96,9 @@ def _is_plain(graph: Graph, name: str) -> bool:
 
 def _cut(graph: Graph, values: Mapping[str, Value], fixed: set[str], *, solvable: bool) -> Split:
     fixed = fixed | set(graph.inputs)
-    is_cut = any(has_weights(graph, name) for name in fixed)
+    # With no weights in front of it, a cut is still worth making if it leaves the output layer alone.
+    alone = solvable and len(graph.vertices) - len(fixed) == 1 and len(fixed) > len(graph.inputs)
+    is_cut = alone or any(has_weights(graph, name) for name in fixed)
     edge = {name for name in fixed if values[name].shape is not None} if is_cut else set(graph.inputs)
     # What is not a batch of tensors, such as a size or a position embedding, is computed again.
     read, measured = set(graph.outputs), set[str]()

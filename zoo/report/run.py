@@ -26,6 +26,7 @@ class Epoch:
     confusion: Sequence[Sequence[int]] | None = None
     """Kept for up to 20 classes."""
     seconds: float = 0.0
+    """Of training, without the validation."""
     step_losses: Sequence[float] = ()
     step_accuracies: Sequence[float] = ()
 

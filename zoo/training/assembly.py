@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
 from torch import nn
 
 from zoo.data.survey import Survey
@@ -15,7 +16,7 @@ from zoo.graph.network import Network
 from zoo.options import Choice
 from zoo.protocols import Backbone, BackboneRequest
 from zoo.registry import registry
-from zoo.training.classifier import Classifier
+from zoo.training.classifier import Classifier, Scorer
 from zoo.training.preprocessing import Preprocessing
 from zoo.training.recipe import Recipe
 
@@ -131,7 +132,18 @@ def _check_fit(network: Network, classes: Sequence[str], columns: Sequence[str])
             f"The network's output {network.outputs[0]!r} has shape {network.output_shapes[0]}, and the data has "
             f'{len(classes)} classes. Give it a head of that width, as with `--head linear` or head="linear".'
         )
+    if network.backbone is None and _gives_probabilities(network):
+        raise UsageError(
+            "The network ends in a softmax, and training needs logits. Take it off with `remove_vertex`, or use "
+            "`replace_head`. The exported file gets its own."
+        )
     if not network.parameter_groups():
         raise UsageError(
             "The whole network is frozen, so there is nothing to train. Freeze an earlier vertex."
         )
+
+
+@torch.no_grad()
+def _gives_probabilities(network: Network) -> bool:
+    logits, _ = Scorer(network, network.output_layer).eval()(torch.randn(2, *network.input_shapes[0]))
+    return bool((logits >= 0).all()) and torch.allclose(logits.sum(1), torch.ones(2))

@@ -27,7 +27,7 @@ class Batches:
     def __init__(
         self, features: Features, samples: Sequence[Sample], targets: Tensor, *, raw: bool, quiet: bool
     ) -> None:
-        self.raw = raw or features.split.frozen is None
+        self.raw = raw or not features.has_weights
         self.targets = targets
         self._features, self._samples, self._device = features, samples, features.device
         self._bytes_each = features.preprocessing.blank(1).nbytes if self.raw else features.bytes_each

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 _MOST_LOGITS = 2**22
+_UNBALANCED = 3
+"""The ratio of the largest class to the smallest at which rare classes are lifted."""
 
 
 class Temperature(NamedTuple):
@@ -45,3 +47,18 @@ def fit_temperature(logits: Tensor, targets: Tensor, balanced: bool) -> Temperat
         slope = weights @ (((gaps * inverse).softmax(1) * gaps).sum(1) - doubt)
         inverse *= math.exp((-3 if slope > 0 else 3) / 2**halving)
     return Temperature(1 / inverse, float(weights @ ((gaps * inverse).logsumexp(1) - doubt * inverse)))
+
+
+def lift_rare_classes(logits: Tensor, targets: Tensor, counts: Tensor) -> Tensor:
+    """Offsets that make up for how much less a head trusts the classes of which it saw few samples.
+
+    Equal total weights do not: a small class is fitted closely, so its new samples fall on the wrong side more
+    often. Each offset is one multiple of the class's log count, and held-out samples choose the multiple.
+    """
+    rarity = counts.clamp(min=1).float().log()
+    rarity = rarity.mean() - rarity
+    if not len(targets) or rarity.max() - rarity.min() < math.log(_UNBALANCED):
+        return torch.zeros_like(rarity)
+    unit = rarity * fit_temperature(logits, targets, True).value
+    candidates = (unit * multiple for multiple in (0, 0.25, 0.5, 0.75, 1))
+    return min(candidates, key=lambda offsets: fit_temperature(logits + offsets, targets, True).loss)

@@ -13,7 +13,7 @@ from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo.report.metrics import Answer, Evaluation, class_figures, confusion_matrix
 from zoo.text import counted
-from zoo.training.calibration import fit_temperature
+from zoo.training.calibration import fit_temperature, lift_rare_classes
 from zoo.training.novelty import Distance, Novelty
 from zoo.training.recipe import Recipe
 
@@ -26,6 +26,8 @@ class HeldOut:
     targets: Tensor
     logits: Tensor
     distances: Tensor
+    trained_on: Tensor
+    """How many training samples each class has."""
 
 
 class Decision(nn.Module):
@@ -36,23 +38,28 @@ class Decision(nn.Module):
         super().__init__()
         self.classes, self.width = classes, distance.means.shape[1]
         self.novelty = Novelty(distance, held.logits, held.distances, recipe.unknown_share)
-        temperature = fit_temperature(held.logits, held.targets, recipe.training.balanced).value
+        balanced = recipe.training.balanced
+        lift = lift_rare_classes(held.logits, held.targets, held.trained_on) * balanced
+        temperature = fit_temperature(held.logits + lift, held.targets, balanced).value
+        logits = (held.logits + lift) / temperature
+        self._asked = _offsets(logits, held.targets, classes, recipe.min_recall)
+        self.operating_point = _costs(logits, self._asked, held.targets, classes, recipe.min_recall)
         self.register_buffer("temperature", torch.tensor(temperature))
-        logits = held.logits / temperature
-        self.register_buffer("offsets", _offsets(logits, held.targets, classes, recipe.min_recall))
-        self.operating_point = _costs(logits, self.offsets, held.targets, classes, recipe.min_recall)
+        self.register_buffer("offsets", lift / temperature + self._asked)
         if len(held.samples) < 2:
             notice("Too few samples could be held out to calibrate confidence or to learn what is unknown.")
 
     def forward(self, logits: Tensor, embedding: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self._probabilities(logits), self.novelty(logits, embedding), embedding
+        return self._calibrated(logits).softmax(1), self.novelty(logits, embedding), embedding
 
-    def _probabilities(self, logits: Tensor) -> Tensor:
-        return (logits / self.temperature + self.offsets).softmax(1)
+    def _calibrated(self, logits: Tensor) -> Tensor:
+        return logits / self.temperature + self.offsets
 
-    def evaluation(self, held: HeldOut, split: str) -> Evaluation:
+    def evaluation(self, held: HeldOut, split: str, *, impartial: bool = False) -> Evaluation:
+        """`impartial` leaves the operating point out, which would make right labels look wrong."""
         flags = self.novelty.flags(held.logits, held.distances).tolist()
-        probabilities = (row for part in held.logits.split(4096) for row in self._probabilities(part).numpy())
+        parts = (self._calibrated(part) - self._asked * impartial for part in held.logits.split(4096))
+        probabilities = (row for part in parts for row in part.softmax(1).numpy())
         rows = zip(held.samples, held.targets.tolist(), probabilities, flags, strict=True)
         return Evaluation(self.classes, [Answer.of(*row) for row in rows], split=split)
 

@@ -3,18 +3,24 @@
 import ctypes
 import itertools
 import os
+import platform
+import re
 import secrets
 import shutil
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 from zoo.deploy.contract import MANIFEST_FILE
 from zoo.errors import UsageError, ZooError
 from zoo.files import flush
 
 RUNS = Path("runs")
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 
 
 class Destination:
@@ -50,8 +56,9 @@ class Destination:
     def staged(self) -> Iterator[Path]:
         """Yield a hidden folder to fill. It takes the destination's place if the block succeeds."""
         real = self.path.resolve()
-        stage = real.with_name(f".{real.name}.{secrets.token_hex(4)}.partial")
+        stage = real.with_name(f".{real.name}.{_HOST}-{os.getpid()}-{secrets.token_hex(4)}.partial")
         try:
+            _remove_abandoned(real.parent)
             stage.mkdir(parents=True)
             yield stage
             for file in stage.iterdir():
@@ -100,6 +107,14 @@ class Destination:
 
     def _new_run(self) -> Path:
         return next(folder for folder in self._run_folders() if not folder.exists())
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Delete the staging folders that killed runs of this machine left behind."""
+    for stage in parent.glob(".*.partial"):
+        match = re.search(rf"\.{_HOST}-(\d+)-[0-9a-f]{{8}}\.partial$", stage.name)
+        if match and not psutil.pid_exists(int(match[1])):
+            shutil.rmtree(stage, ignore_errors=True)
 
 
 def _exchange(new: Path, old: Path) -> None:

@@ -45,6 +45,8 @@ class Features:
     ) -> None:
         self.split, self.preprocessing, self.device = split, preprocessing, device
         self.body = Body(preprocessing, split.frozen)
+        self.has_weights = split.frozen is not None and bool(split.frozen.state_dict())
+        """If not, activations cost no more than decoding, and are not cached."""
         self._digest = digest
         self._widths = [math.prod(shape) for shape in split.boundary_shapes]
         self.bytes_each = 4 * sum(self._widths)
@@ -60,7 +62,7 @@ class Features:
     def of(self, samples: Sequence[Sample], *, keep: bool = True, quiet: bool = False) -> tuple[Tensor, ...]:
         """A tensor for each boundary vertex, on the CPU. `keep` is whether to cache what is computed."""
         rows = torch.empty(len(samples), sum(self._widths))
-        cached = self.split.frozen is not None
+        cached = self.has_weights
         keys = [self._key + self._digest(sample) for sample in samples] if cached else []
         with Store() as store:
             missing = self._fill_from(store, keys, rows) if cached else list(range(len(samples)))
@@ -131,8 +133,8 @@ class Features:
     @cached_property
     def _engine(self) -> Callable[[Tensor], Iterable[Tensor]]:
         device = self.device
-        if self.split.frozen is None:
-            return self.body
+        if self.split.frozen is None or not self.has_weights:
+            return copy.deepcopy(self.body).cpu()
         if not device.is_cuda and device.dtype == torch.float32:
             # In float32 on a CPU, onnxruntime is up to twice as fast as PyTorch.
             return lambda batch: map(torch.from_numpy, self.exported.run(batch))
@@ -163,5 +165,7 @@ def weights_digest(module: nn.Module, facts: str) -> bytes:
     digest = hashlib.sha256(facts.encode(errors="replace"))
     for name, tensor in module.state_dict().items():
         digest.update(name.encode())
-        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        digest.update(
+            tensor.cpu().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().data
+        )
     return digest.digest()

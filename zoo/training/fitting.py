@@ -25,9 +25,10 @@ from zoo.training.features import Features, to_device
 from zoo.training.loop import Loop
 from zoo.training.novelty import Distance
 from zoo.training.plan import Plan
-from zoo.training.recipe import Recipe
+from zoo.training.recipe import Recipe, Training
 from zoo.training.solver import FOLDS, solve
 
+_LEAST_STEPS = 500
 _REFERENCE_SAMPLES = 30
 """How many training samples a class, on average, place the class means after the loop."""
 
@@ -101,7 +102,13 @@ def solve_head(
         distances[inside] = others(values[held[inside]], solution.logits[inside].argmax(1))
     return Fit(
         features,
-        HeldOut([samples[index] for index in held.tolist()], targets[held], solution.logits, distances),
+        HeldOut(
+            [samples[index] for index in held.tolist()],
+            targets[held],
+            solution.logits,
+            distances,
+            targets.bincount(),
+        ),
         Distance(values, targets, classes, unit=unit),
         f"A linear head was solved on {counted(len(samples), 'sample')}, with its choices made by "
         f"{len(fold_of.unique())}-fold cross-validation on them.",
@@ -114,14 +121,12 @@ def _run_loop(
 ) -> Fit:
     """Train by minibatches, from a solved head where there are pretrained features to solve it on."""
     network, classes = classifier.network, len(classifier.classes)
-    from_scratch = not facts_of(network).pretrained
+    is_new = not facts_of(network).pretrained or any(group.is_new for group in network.parameter_groups())
     start = None
     if recipe.training.solve_head and _has_only_a_new_head(classifier):
         start = solve_head(classifier, plan.fit, recipe, device, found)
         _calibrate_head(start, recipe)
-    defaults = {"epochs": 30 if from_scratch else 10, "batch_size": 16 if len(plan.fit) < 512 else 32}
-    unset = {name: value for name, value in defaults.items() if getattr(recipe.training, name) is None}
-    settings = recipe.training.model_copy(update=unset)
+    settings = _with_defaults(recipe.training, len(plan.fit), trained_start=start is not None or not is_new)
 
     features = Features(classifier.preprocessing, network.split(), device, found.digest)
     if start and start.features.split.boundary == features.split.boundary:
@@ -141,7 +146,11 @@ def _run_loop(
         )
         logits, embeddings = loop.outputs(valid) if valid else (torch.empty(0, classes), distance.means[:0])
     held = HeldOut(
-        plan.choose, targets_of(classifier, plan.choose), logits, distance(embeddings, logits.argmax(1))
+        plan.choose,
+        targets_of(classifier, plan.choose),
+        logits,
+        distance(embeddings, logits.argmax(1)),
+        train.targets.bincount(),
     )
     method = (
         f"The network was trained on {counted(len(plan.fit), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
@@ -149,6 +158,13 @@ def _run_loop(
         f"{f'Epoch {kept}' if kept else 'The start'} was kept, going by {counted(len(plan.choose), 'other sample')}."
     )
     return Fit(features, held, distance, method, epochs, kept)
+
+
+def _with_defaults(settings: Training, samples: int, *, trained_start: bool) -> Training:
+    """Random weights need some hundreds of steps, however few the samples."""
+    batch_size = settings.batch_size or (16 if samples < 512 else 32)
+    epochs = 10 if trained_start else max(30, min(100, _LEAST_STEPS * batch_size // samples))
+    return settings.model_copy(update={"batch_size": batch_size, "epochs": settings.epochs or epochs})
 
 
 def _has_only_a_new_head(classifier: Classifier) -> bool:

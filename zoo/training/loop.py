@@ -73,8 +73,10 @@ class Loop:
             # Each epoch has a seed of its own, so that a resumed run repeats an unbroken one.
             torch.manual_seed(seed * 100_003 + number)
             start = time.perf_counter()
-            figures = {**self._train_epoch(train, number, weights), **self._validate(valid)}
-            history.append(Epoch(number, seconds=time.perf_counter() - start, **figures))
+            figures = self._train_epoch(train, number, weights)
+            history.append(
+                Epoch(number, seconds=time.perf_counter() - start, **figures, **self._validate(valid))
+            )
             status(history[-1].line(self._epochs))
             if self._best(history) == number:
                 best = self._snapshot()

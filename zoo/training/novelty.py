@@ -49,7 +49,9 @@ class Distance(nn.Module):
         if count := min(_DIRECTIONS, len(rows) // _SAMPLES_PER_DIRECTION, width - 1):
             rows = rows[:: 1 + len(rows) // _MOST_RESIDUALS]
             residuals = self._scaled(embeddings[rows]) - means[targets[rows]]
-            _, spread, axes = torch.svd_lowrank(residuals, min(count + 4, width), niter=4)
+            with torch.random.fork_rng(devices=[]):  # the same directions, however the run came here
+                torch.default_generator.manual_seed(0)
+                _, spread, axes = torch.svd_lowrank(residuals, min(count + 4, width), niter=4)
             variance = spread[:count].square()
             rest = (residuals.square().sum() - variance.sum()).clamp(min=1e-12) / width
             directions = axes[:, :count] * (variance / (variance + rest)).sqrt()

@@ -20,7 +20,7 @@ from zoo.report.page import write_run_report
 from zoo.report.run import Run
 from zoo.report.wording import headline
 from zoo.text import counted
-from zoo.training.classifier import Classifier, Scorer
+from zoo.training.classifier import Classifier
 from zoo.training.decision import Decision
 from zoo.training.fitting import Fit
 from zoo.training.inspection import audit_of
@@ -46,12 +46,11 @@ class Results:
         predictor = Predictor(folder / MODEL_FILE, "auto" if self.fit.features.device.is_cuda else "cpu")
         parity = check_parity(predictor, classifier, self.decision, self.plan.fit)
 
-        held_out = self.decision.evaluation(
-            self.fit.held_out, "valid" if self.fit.epochs else CROSS_VALIDATION
-        )
+        split = "valid" if self.fit.epochs else CROSS_VALIDATION
+        held_out = self.decision.evaluation(self.fit.held_out, split, impartial=True)
         if suspects := held_out.suspects:
-            notice(f"{counted(len(suspects), 'label looks', 'labels look')} wrong. report.html shows them.")
-        evaluation = self._measure(predictor, held_out)
+            notice(f"{counted(len(suspects), 'label')} may be wrong. report.html shows them.")
+        evaluation = self._measure(predictor)
         summary = network.summary()
         grouping = f" Splits and folds had {self.survey.grouping}." if self.survey.grouping else ""
         run = Run(
@@ -81,9 +80,10 @@ class Results:
             preprocess=lambda pictures: classifier.preprocessing(torch.tensor(pictures)).numpy(),
         )
 
-    def _measure(self, predictor: Predictor, held_out: Evaluation) -> Evaluation:
+    def _measure(self, predictor: Predictor) -> Evaluation:
         if self.plan.measured_on != CROSS_VALIDATION:
             return score(predictor, self.plan.measure, self.plan.measured_on)
+        held_out = self.decision.evaluation(self.fit.held_out, CROSS_VALIDATION)
         if left_out := len(self.plan.fit) - held_out.count:
             notice(
                 f"The accuracy leaves out {counted(left_out, 'sample')} whose class had no other to learn from."
@@ -102,10 +102,10 @@ class Results:
     def _table_weights(self) -> dict[str, Any]:
         """A logistic regression's weights and biases, in the columns' own units."""
         classifier, split = self.classifier, self.fit.features.split
-        if not classifier.columns or split.linear is None or split.frozen is not None:
+        if not classifier.columns or split.linear is None or self.fit.features.has_weights:
             return {}
         rows = torch.cat([torch.zeros(1, len(classifier.columns)), torch.eye(len(classifier.columns))])
-        logits, _ = Scorer(split.trainable, split.linear)(classifier.preprocessing(rows))
+        logits = split.linear(*self.fit.features.body(rows))
         logits = logits / self.decision.temperature + self.decision.offsets
         weights = (
             dict(zip(classifier.columns, row, strict=True)) for row in (logits[1:] - logits[0]).T.tolist()

@@ -22,27 +22,32 @@ def zoo_datasets() -> list[DatasetSpec]:
             lazy(f"{__name__}.flowers102:read"),
             lazy(f"{__name__}.flowers102:accepts"),
             summary="Oxford Flowers-102: 8,189 photographs in the official splits (downloaded)",
+            classes=102,
         ),
         DatasetSpec(
             "cifar10",
             lazy(f"{__name__}.cifar10:read"),
             lazy(f"{__name__}.cifar10:accepts"),
             summary="CIFAR-10: 50,000 training and 10,000 test pictures of 32 px (downloaded)",
+            classes=10,
         ),
         DatasetSpec(
             "flower_photos",
             lazy(f"{__name__}.photos:flower_photos"),
             summary="3,670 photographs of five flowers (downloaded)",
+            classes=5,
         ),
         DatasetSpec(
             "cats_dogs",
             lazy(f"{__name__}.photos:cats_dogs"),
             summary="Asirra: 25,000 photographs of cats and dogs (downloaded)",
+            classes=2,
         ),
         DatasetSpec(
             "shapes",
             lazy(f"{__name__}.shapes:read"),
             summary="Five drawn shapes: 120 training and 40 test pictures (generated)",
+            classes=5,
         ),
         DatasetSpec(
             "points",
