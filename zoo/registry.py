@@ -98,7 +98,7 @@ class Registry:
             _report(record, f"{type(error).__name__}: {error}")
 
     def _add(self, kind: str, spec: Any, package: Package) -> None:
-        if not isinstance(spec, KINDS[kind]):
+        if not issubclass(type(spec), KINDS[kind]):
             _report(package, f"zoo_{kind} returned a {type(spec).__name__}, not a {KINDS[kind][0].__name__}.")
         elif taken := self._entries[kind].get(spec.name):
             _report(package, f"{taken.package} already has the name {spec.name!r} among the {kind}.")

@@ -1,5 +1,6 @@
 """The command group. Commands import the library only when they run, so that `--help` is instant."""
 
+import gc
 import io
 import sys
 import warnings
@@ -24,9 +25,8 @@ class Group(click.Group):
         except BrokenPipeError:
             raise
         except (ZooError, OSError) as error:
-            failure = click.ClickException(printable(str(error)))
-            failure.exit_code = 2 if isinstance(error, UsageError) else 1
-            raise failure from error
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -63,4 +63,5 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
     warnings.filterwarnings("ignore", module="PIL")  # of flaws in files that decode all the same
+    gc.set_threshold(50_000)  # the default makes hundreds of useless collections while torch is imported
     zoo()

@@ -8,6 +8,7 @@ from PIL import Image
 
 import zoo
 from zoo.deploy import runtime
+from zoo.parallel import cpu_count
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +96,13 @@ def test_evaluate_takes_the_held_out_split_and_counts_what_it_cannot_score(train
 def test_evaluate_refuses_data_of_other_classes(trained, tmp_path, paint):
     with pytest.raises(zoo.UsageError, match="matched by name"):
         zoo.evaluate(trained, paint(tmp_path / "other", 1, {"Red": (200, 0, 0), "Blue": (0, 0, 200)}))
+
+
+def test_a_long_stream_answers_like_single_calls_even_if_the_file_is_replaced(trained, tmp_path):
+    pictures = list(np.random.default_rng(0).integers(0, 256, (3, 16, 16, 3), np.uint8))
+    kept, replaced = (zoo.Predictor(shutil.copyfile(trained.path, tmp_path / name)) for name in "ab")
+    (tmp_path / "b").write_bytes(b"another model")
+    expected = [kept.predict(picture)[0].embedding for picture in pictures]
+    for predictor in (kept, replaced):
+        answers = predictor.predict(pictures * (400 * cpu_count()))
+        np.testing.assert_allclose([answer.embedding for answer in answers[-3:]], expected, atol=1e-5)

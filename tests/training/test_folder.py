@@ -32,7 +32,8 @@ def test_an_edited_network_opens_in_a_new_process_after_a_move(colours, tmp_path
     expected = zoo.load(model)(torch.rand(2, 3, 12, 12))
     moved = model.folder.rename(tmp_path / "elsewhere")
     shutil.rmtree(colours)
-    code = "import sys, torch, zoo; n = zoo.load(sys.argv[1]); torch.manual_seed(0); print(n(torch.rand(2, 3, 12, 12)).tolist())"
+    code = "import sys, torch, zoo; network = zoo.load(sys.argv[1]); torch.manual_seed(0)"
+    code += "; print(network(torch.rand(2, 3, 12, 12)).tolist())"
     output = subprocess.run([sys.executable, "-c", code, moved], capture_output=True, check=True).stdout
     torch.testing.assert_close(torch.tensor(json.loads(output)), expected)
 

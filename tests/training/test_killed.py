@@ -34,7 +34,8 @@ def start(colours, tmp_path):
             "force": True,
             "device": "cpu",
         }
-        code = f"import os, zoo; os.environ['ZOO_CACHE'] = {str(tmp_path / cache)!r}; zoo.train({str(colours)!r}, {str(tmp_path / output)!r}, **{settings})"
+        code = f"import os, zoo; os.environ['ZOO_CACHE'] = {str(tmp_path / cache)!r}"
+        code += f"; zoo.train({str(colours)!r}, {str(tmp_path / output)!r}, **{settings})"
         process = context.Process(target=exec, args=(code, {}))
         process.start()
         return process

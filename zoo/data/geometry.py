@@ -12,7 +12,7 @@ from zoo.data.decode import decode
 
 _PARTS = 10_000
 """A region's edges are rounded to this many parts, so that every runtime finds them in whole numbers."""
-_DRAFT_MARGIN = 2
+_DRAFT_MARGIN = 1.4
 """A JPEG is decoded at no less than this many times the size needed, which keeps it close to a full decode."""
 
 

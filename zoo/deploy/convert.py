@@ -26,6 +26,7 @@ _LARGEST_FILE = 2**31 - 2**24
 class Converted(NamedTuple):
     model: onnx.ModelProto
     session: onnxruntime.InferenceSession
+    """Each run takes one core."""
 
     def run(self, *inputs: Tensor) -> list[NDArray[Any]]:
         names = (given.name for given in self.model.graph.input)
@@ -55,7 +56,7 @@ def convert(module: nn.Module, examples: Sequence[Tensor], name: str) -> Convert
         try:
             with _quietly(), torch.no_grad():
                 data = export(module, tuple(examples), names)
-            converted = Converted(onnx.load_from_string(data), open_session(data, "cpu"))
+            converted = Converted(onnx.load_from_string(data), open_session(data, "cpu", threads=1))
             gap = max(map(difference, converted.run(*single), expected))
         except Exception as error:  # exporters and runtimes raise errors of every kind
             problem = str(error.__cause__ or error).strip().partition("\n")[0]

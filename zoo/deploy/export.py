@@ -53,7 +53,7 @@ def write_onnx(path: Path, classifier: Classifier, decision: Decision, features:
     joints = [(given.name.replace("top/top_input", "body_output"), given.name) for given in last.input]
     graph = compose.merge_graphs(graph, last, joints, name="classifier")
     del graph.output[:]
-    shapes = (["batch", len(classifier.classes)], ["batch"], ["batch", decision.width])
+    shapes: list[list[str | int]] = [["batch", len(classifier.classes)], ["batch"], ["batch", decision.width]]
     for name, inner, shape in zip(OUTPUTS, last.output, shapes, strict=True):
         graph.node.append(helper.make_node("Identity", [inner.name], [name], name))
         kind = TensorProto.BOOL if name == "unknown" else TensorProto.FLOAT

@@ -2,24 +2,30 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from onnxruntime import InferenceSession
 from PIL import Image
 
 from zoo.data.decode import Unreadable
 from zoo.data.samples import Sample, Skipped
 from zoo.data.walking import picture_files
 from zoo.deploy.contract import MODEL_FILE, OUTPUTS, Metadata
-from zoo.deploy.runtime import CUDA, open_session
+from zoo.deploy.runtime import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session
 from zoo.errors import UsageError, ZooError
-from zoo.parallel import ordered_map
+from zoo.parallel import cpu_count, ordered_map
 
 Input: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Sample
 """A picture, a folder of pictures, or for a table model a row or a CSV file."""
+_LARGEST_BATCH = 256
+_BATCHES_PER_CORE = 4
 
 
 class Ranked(NamedTuple):
@@ -69,6 +75,8 @@ class Predictor:
             self.path /= MODEL_FILE
         if not self.path.is_file():
             raise UsageError(f"{self.path} does not exist. Give a model folder or an .onnx file.")
+        self._file = self.path.absolute()
+        self._loaded = _stamp(self._file)
         try:
             self._session = open_session(self.path, device)
         except ZooError:
@@ -82,8 +90,7 @@ class Predictor:
         )
         self.labels = self.metadata.labels
         self.provider: str = self._session.get_providers()[0]
-        # A CPU is fastest while a batch's activations stay in its caches.
-        self._batch_bytes = 2**23 if self.provider == CUDA else 2**19
+        self._batch_values = GPU_BATCH_VALUES if self.provider == CUDA else CPU_BATCH_VALUES
 
     def predict(self, inputs: Input | Iterable[Input], top: int = 5) -> list[Prediction]:
         """An answer for each input. An unreadable one raises an error; `stream` goes on instead."""
@@ -98,21 +105,16 @@ class Predictor:
         """Answers in the inputs' order, in constant memory."""
         if top < 1:
             raise UsageError(f"top must be 1 or more, not {top}.")
-        batch: list[_Loaded] = []
-        for item in ordered_map(self._load, self._expand(inputs), ahead=16):
-            if batch and (
-                isinstance(item, Skipped)
-                or item.values.shape != batch[0].values.shape
-                or item.values.nbytes * len(batch) >= self._batch_bytes
-            ):
-                yield from self._answer(batch, top)
-                batch = []
-            if isinstance(item, Skipped):
-                yield item
-            else:
-                batch.append(item)
-        if batch:
-            yield from self._answer(batch, top)
+        batches = self._batched(ordered_map(self._load, self._expand(inputs)))
+        many = 0 if self.provider == CUDA else _BATCHES_PER_CORE * cpu_count()
+        first = list(islice(batches, many))
+        # A few batches finish soonest if all cores share each; many, if each core takes its own.
+        answered: Iterable[list[Prediction | Skipped]]
+        if len(first) < many or not many:
+            answered = map(partial(self._answer, self._session, top), chain(first, batches))
+        else:
+            answered = ordered_map(partial(self._answer, self._one_core_session, top), chain(first, batches))
+        yield from chain.from_iterable(answered)
 
     def run(self, batch: NDArray[Any]) -> Sequence[NDArray[Any]]:
         """The file's own outputs for its own input: probabilities, unknown and embedding."""
@@ -162,9 +164,45 @@ class Predictor:
         # region from them a second time, so then it gets the whole picture.
         return _Loaded(name, np.asarray(picture) if geometry.region else geometry.apply(picture))
 
-    def _answer(self, batch: list[_Loaded], top: int) -> Iterator[Prediction]:
-        outputs = self.run(np.stack([item.values for item in batch]))
+    def _batched(self, items: Iterable[_Loaded | Skipped]) -> Iterator[list[_Loaded] | Skipped]:
+        batch: list[_Loaded] = []
+        for item in items:
+            if batch and (
+                isinstance(item, Skipped)
+                or item.values.shape != batch[0].values.shape
+                or len(batch) >= min(self._batch_values // item.values.size, _LARGEST_BATCH)
+            ):
+                yield batch
+                batch = []
+            if isinstance(item, Skipped):
+                yield item
+            else:
+                batch.append(item)
+        if batch:
+            yield batch
+
+    @cached_property
+    def _one_core_session(self) -> InferenceSession:
+        # If the file has been replaced or moved since it was loaded, the first session must do.
+        with suppress(OSError):
+            if _stamp(self._file) == self._loaded:
+                return open_session(self._file, "cpu", threads=1)
+        return self._session
+
+    def _answer(
+        self, session: InferenceSession, top: int, batch: list[_Loaded] | Skipped
+    ) -> list[Prediction | Skipped]:
+        if isinstance(batch, Skipped):
+            return [batch]
+        outputs = session.run(OUTPUTS, {self.metadata.input: np.stack([item.values for item in batch])})
+        answers: list[Prediction | Skipped] = []
         for item, probabilities, unknown, embedding in zip(batch, *outputs, strict=True):
             order = np.argsort(-probabilities, kind="stable")[:top]
             ranked = tuple(Ranked(self.labels[index], float(probabilities[index])) for index in order)
-            yield Prediction(item.path, ranked, bool(unknown), probabilities, embedding)
+            answers.append(Prediction(item.path, ranked, bool(unknown), probabilities, embedding))
+        return answers
+
+
+def _stamp(file: Path) -> tuple[int, int, int]:
+    found = file.stat()
+    return found.st_ino, found.st_size, found.st_mtime_ns

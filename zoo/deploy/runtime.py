@@ -13,11 +13,18 @@ from zoo.errors import ZooError
 from zoo.parallel import cpu_count
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+CPU_BATCH_VALUES, GPU_BATCH_VALUES = 2**18, 2**24
+"""A CPU is fastest when each core runs a small batch of its own, whose activations stay in its cache."""
 _FATAL_ONLY = 4
 
 
-def open_session(model: Path | bytes, device: str | None = None) -> onnxruntime.InferenceSession:
-    """CUDA where it loads, else the CPU. Asking for "cuda" where it does not load is an error."""
+def open_session(
+    model: Path | bytes, device: str | None = None, *, threads: int | None = None
+) -> onnxruntime.InferenceSession:
+    """CUDA where it loads, else the CPU. Asking for "cuda" where it does not load is an error.
+
+    `threads` is how many share each run on the CPU. By default all cores do.
+    """
     device = requested_device(device)
     if device != "cpu":
         try:
@@ -27,13 +34,13 @@ def open_session(model: Path | bytes, device: str | None = None) -> onnxruntime.
                 raise ZooError(
                     f"CUDA was asked for, but {problem}. Use `--device cpu` to do without."
                 ) from None
-    return onnxruntime.InferenceSession(model, _options(), providers=[CPU], enable_fallback=False)
+    return onnxruntime.InferenceSession(model, _options(threads), providers=[CPU], enable_fallback=False)
 
 
-def _options() -> onnxruntime.SessionOptions:
+def _options(threads: int | None = None) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY  # errors come as exceptions too
-    options.intra_op_num_threads = cpu_count()
+    options.intra_op_num_threads = threads or cpu_count()
     # Between runs, idle workers would spin on the cores that are decoding the next batch.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options

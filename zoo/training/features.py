@@ -3,8 +3,10 @@
 import copy
 import hashlib
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -13,8 +15,10 @@ from torch import Tensor, nn
 from zoo.cache import Store
 from zoo.data.samples import Sample
 from zoo.deploy.convert import Converted, convert
+from zoo.deploy.runtime import CPU_BATCH_VALUES, GPU_BATCH_VALUES
 from zoo.errors import ZooError
 from zoo.graph.split import Split
+from zoo.parallel import ordered_map
 from zoo.progress import bar, status
 from zoo.text import counted
 from zoo.training.device import Device
@@ -22,7 +26,7 @@ from zoo.training.preprocessing import Preprocessing
 
 _VERSION = 1
 """Raise it when decoding or resizing starts to give other pixels, so that older features are not used."""
-_CPU_BATCH_VALUES, _GPU_BATCH_VALUES = 2**20, 2**25
+_TORCH_BATCH_VALUES = 2**20
 
 
 class Body(nn.Module):
@@ -50,7 +54,10 @@ class Features:
         self._digest = digest
         self._widths = [math.prod(shape) for shape in split.boundary_shapes]
         self.bytes_each = 4 * sum(self._widths)
-        budget = _GPU_BATCH_VALUES if device.is_cuda else _CPU_BATCH_VALUES
+        # In float32 on a CPU, onnxruntime is faster than PyTorch.
+        self._on_onnxruntime = self.has_weights and not device.is_cuda and device.dtype == torch.float32
+        on_cpu = CPU_BATCH_VALUES if self._on_onnxruntime else _TORCH_BATCH_VALUES
+        budget = GPU_BATCH_VALUES if device.is_cuda else on_cpu
         self._batch_size = min(max(1, budget // math.prod(preprocessing.shape)), 512)
 
     @cached_property
@@ -71,8 +78,7 @@ class Features:
                 status(f"Features: {counted(len(missing), 'sample')} to compute, {known:,} from the cache.")
             with bar("Computing features", 0 if quiet else len(missing)) as advance:
                 done = 0
-                batches = self.preprocessing.read([samples[index] for index in missing], self._batch_size)
-                for values in self._computed(batches):
+                for values in self._computed([samples[index] for index in missing]):
                     indices = missing[done : done + len(values)]
                     if not values.isfinite().all():
                         raise ZooError(
@@ -112,32 +118,36 @@ class Features:
                     array[index] = np.frombuffer(value, np.float32)
         return missing
 
-    def _computed(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
-        """Each batch's activations, flattened. A GPU starts on the next batch before this one is handed over."""
-        pending = None
-        for batch in batches:
-            with torch.no_grad():
-                values = torch.cat([part.flatten(1).float() for part in self._engine(batch)], 1)
-            if not values.is_cuda:
+    def _computed(self, samples: Sequence[Sample]) -> Iterator[Tensor]:
+        """Each batch's activations, flattened."""
+        if not samples:
+            return
+        batches = self.preprocessing.read(samples, self._batch_size)
+        if self._on_onnxruntime:
+            run = self.exported.run
+            yield from ordered_map(lambda batch: _joined(map(torch.from_numpy, run(batch))), batches)
+            return
+        # A GPU starts on the next batch before the last one is handed over.
+        pending: deque[tuple[Tensor, torch.Event | None]] = deque()
+        for batch in chain(batches, [None]):
+            if batch is not None:
+                with torch.no_grad():
+                    values = _joined(self._on_torch(batch))
+                copied = values.to("cpu", non_blocking=True)
+                pending.append(
+                    (copied, torch.cuda.current_stream().record_event() if values.is_cuda else None)
+                )
+            if batch is None or len(pending) > 1:
+                values, done = pending.popleft()
+                if done:
+                    done.synchronize()
                 yield values
-                continue
-            started = values.to("cpu", non_blocking=True), torch.cuda.current_stream().record_event()
-            if pending:
-                pending[1].synchronize()
-                yield pending[0]
-            pending = started
-        if pending:
-            pending[1].synchronize()
-            yield pending[0]
 
     @cached_property
-    def _engine(self) -> Callable[[Tensor], Iterable[Tensor]]:
+    def _on_torch(self) -> Callable[[Tensor], Iterable[Tensor]]:
         device = self.device
         if self.split.frozen is None or not self.has_weights:
             return copy.deepcopy(self.body).cpu()
-        if not device.is_cuda and device.dtype == torch.float32:
-            # In float32 on a CPU, onnxruntime is up to twice as fast as PyTorch.
-            return lambda batch: map(torch.from_numpy, self.exported.run(batch))
         preprocessing = copy.deepcopy(self.preprocessing).to(device.place)
         frozen = to_device(copy.deepcopy(self.split.frozen), device)
         for layer in frozen.modules():
@@ -150,6 +160,10 @@ class Features:
                 return frozen(values)
 
         return run
+
+
+def _joined(parts: Iterable[Tensor]) -> Tensor:
+    return torch.cat([part.flatten(1).float() for part in parts], 1)
 
 
 def to_device(module: nn.Module, device: Device) -> nn.Module:

@@ -185,7 +185,7 @@ def _calibrate_head(start: Fit, recipe: Recipe) -> None:
         start.held_out.logits, start.held_out.targets, recipe.training.balanced
     ).value
     for parameter in start.features.split.trainable.parameters():
-        parameter /= temperature
+        parameter.div_(temperature)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ def plan_splits(found: Survey, recipe: Recipe, *, steps: bool) -> Plan:
     """`steps` is whether the minibatch loop will run."""
     fit = [sample for sample in found.dataset.train if sample.label is not None]
     classes = set(found.dataset.classes)
-    own = {}
+    own: dict[str, list[Sample]] = {}
     for name in ("test", "valid"):
         if own and not steps:
             break

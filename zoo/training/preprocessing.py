@@ -11,7 +11,7 @@ from zoo.data.geometry import Geometry
 from zoo.data.samples import Sample
 from zoo.errors import UsageError
 from zoo.options import Choice
-from zoo.parallel import ordered_map
+from zoo.parallel import cpu_count, ordered_map
 from zoo.progress import bar
 from zoo.protocols import Backbone, Fitted, Reshaper
 from zoo.registry import registry
@@ -65,7 +65,7 @@ class Preprocessing(nn.Module):
 
     def read(self, samples: Sequence[Sample], size: int) -> Iterator[Tensor]:
         """Batches of inputs. Threads decode the next ones while the caller works."""
-        arrays = ordered_map(self._read_one, samples, ahead=2 * size)
+        arrays = ordered_map(self._read_one, samples, ahead=max(2 * size, 2 * cpu_count()))
         for start in range(0, len(samples), size):
             yield torch.from_numpy(np.stack([next(arrays) for _ in samples[start : start + size]]))
 

@@ -126,10 +126,7 @@ class Recipe(Options):
 
 def resolve_recipe(source: str | os.PathLike[str] | Recipe | None, settings: Mapping[str, Any]) -> Recipe:
     """Lay settings over a recipe. A setting's key may be dotted, and those of `training` need no prefix."""
-    if source is None or isinstance(source, Recipe):
-        recipe = source or Recipe()
-    else:
-        recipe = _read(recipe_file(source))
+    recipe = _read(recipe_file(source)) if isinstance(source, str | os.PathLike) else source or Recipe()
     data = recipe.model_dump(exclude_unset=True)
     for key, value in settings.items():
         if value is not None:
