@@ -8,6 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import torch
+from torch import nn
+
 import zoo
 from zoo_plugins.datasets.shapes import write_shapes
 
@@ -27,17 +31,29 @@ vit_tiny_patch16_224 xcit_nano_12_p16_224
 
 def attempt(name: str, data: Path, output: Path) -> float:
     """Returns the largest difference between the file's probabilities and PyTorch's."""
-    backbone = {"name": name, "weights": "none"}
-    model = zoo.train(data, output, backbone=backbone, epochs=1, keep="last", learning_rate=1e-4, force=True)
+    backbone = zoo.backbone(name, weights="none")
+    # Fresh networks hide their layers from the check: batch-norm has no statistics, and many scales start at 0.
+    for module in backbone.module.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.momentum = 1.0
+    for key, weight in backbone.module.named_parameters():
+        if "bias" not in key and weight.abs().max() < 1e-3:
+            nn.init.uniform_(weight, 0.05, 0.2)
+    network = zoo.GraphBuilder(backbone).replace_head(zoo.Dense(5)).build()
+    model = zoo.train(data, output, network=network, epochs=1, keep="last", learning_rate=1e-6, force=True)
+    first, second = model.predict(sorted(data.rglob("*.png"))[:2])
+    if np.allclose(first.embedding, second.embedding, rtol=1e-2):
+        raise RuntimeError("two pictures get the same embedding, so the check says nothing")
     return model.metrics["parity"]
 
 
 def main() -> None:
-    names = sys.argv[1:] or [*(f"torchvision/{name}" for name in TORCHVISION), *TIMM]
+    names = sys.argv[1:] or [*TIMM, *(f"torchvision/{name}" for name in TORCHVISION)]
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
         data = write_shapes(Path(scratch, "data"), train=1, test=0)
         for name in names:
+            torch.manual_seed(0)
             start = time.perf_counter()
             try:
                 outcome = f"parity {attempt(name, data, Path(scratch, 'model')):.0e}"

@@ -10,6 +10,10 @@ from pathlib import Path
 @contextmanager
 def whole_file(target: Path) -> Iterator[Path]:
     """Yield a path beside `target` to write to. It becomes `target` if the block succeeds."""
+    if target.exists() and not target.is_file():  # such as /dev/stdout, which a rename would replace
+        yield target
+        return
+    target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
     try:

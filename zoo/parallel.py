@@ -23,12 +23,27 @@ def cpu_count() -> int:
     return min([cores, *_quotas()])
 
 
+def free_memory() -> int:
+    """The bytes that this process may still take, given its container's limit."""
+    import psutil
+
+    files = [folder / "memory.max" for folder in _own_groups()] + [_CGROUPS / "memory/memory.limit_in_bytes"]
+    limits = [int(word) for file in files for word in _words(file) if word.isdigit()]
+    used = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(limit - used for limit in limits)])
+
+
 def _quotas() -> list[int]:
-    """The limits, in cores, of this process's control group and its parents, in either version."""
-    own = Path(next((word[4:] for word in _words(_OWN_CGROUP) if word.startswith("0::/")), ""))
-    limits = [_words(_CGROUPS / folder / "cpu.max") for folder in (own, *own.parents)]
+    """The limits, in cores, of version 1 and version 2 control groups."""
+    limits = [_words(folder / "cpu.max") for folder in _own_groups()]
     limits.append(_words(_CGROUPS / "cpu/cpu.cfs_quota_us") + _words(_CGROUPS / "cpu/cpu.cfs_period_us"))
     return [math.ceil(int(limit[0]) / int(limit[1])) for limit in limits if limit and limit[0].isdigit()]
+
+
+def _own_groups() -> list[Path]:
+    """This process's version 2 control group, and its parents."""
+    own = Path(next((word[4:] for word in _words(_OWN_CGROUP) if word.startswith("0::/")), ""))
+    return [_CGROUPS / folder for folder in (own, *own.parents)]
 
 
 def _words(path: Path) -> list[str]:

@@ -7,7 +7,7 @@ import torch, so a factory that needs it imports it when called, or is wrapped i
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     from zoo.data.geometry import Geometry
     from zoo.data.samples import Dataset
+
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def lazy(target: str) -> Callable[..., Any]:
@@ -49,7 +52,9 @@ class Backbone:
     """With `std`, the normalisation that the weights expect, for RGB values from 0 to 1."""
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     preprocess: tuple[Choice, ...] = ()
-    """Preprocessors that the weights expect. They are used if the recipe names none."""
+    """Preprocessors that the weights expect. They come first, unless the recipe names one that normalises."""
+    preprocess_state: Mapping[str, Tensor] = field(default_factory=dict, repr=False)
+    """What those preprocessors have been fitted to, by position and name, as in "0.mean"."""
     pretrained: bool = True
     """Pretrained backbones are frozen by default; others are trained from scratch."""
     licence: str = "unknown"

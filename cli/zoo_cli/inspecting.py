@@ -140,3 +140,20 @@ def cache(action: str | None, as_json: bool) -> None:
     say(f"  features: {decimal(usage.store_bytes)} of {decimal(usage.limit)}, {entries}")
     say(f"  datasets: {decimal(usage.dataset_bytes)}")
     say(f"  unfinished runs: {decimal(usage.checkpoint_bytes)}")
+
+
+@click.command()
+def doctor() -> None:
+    """Check the installation, and say how to mend each problem.
+
+    \b
+    Example:
+      zoo doctor
+    """
+    from zoo.doctor import examine
+
+    findings = examine()
+    for topic, text, is_problem in findings:
+        say(f"{topic}: {'PROBLEM: ' if is_problem else ''}{text}")
+    if any(finding.is_problem for finding in findings):
+        raise SystemExit(1)

@@ -55,6 +55,7 @@ for command in (
     inspecting.recipe,
     inspecting.plugins,
     inspecting.cache,
+    inspecting.doctor,
 ):
     zoo.add_command(command)
 

@@ -46,6 +46,9 @@ class PluginChoice(click.ParamType):  # type: ignore[type-arg]
 
 PLUGIN = PluginChoice()
 
+dataset_option = click.option(
+    "--dataset", type=PLUGIN, help="The plugin that reads DATA, as in table:label=kind."
+)
 backbone_option = click.option("--backbone", type=PLUGIN, help="A name or a path. [default: dinov2-small]")
 head_option = click.option("--head", type=PLUGIN, help="[default: linear]")
 size_option = click.option("--size", metavar="PX|WxH", help="[default: the backbone's own]")

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -106,19 +106,18 @@ def _csv_rows(path: Path | None, ranks: int) -> Iterator[Callable[["Prediction |
 @click.option(
     "--split", type=click.Choice(["train", "valid", "test"]), help="[default: test, else valid, else all]"
 )
+@options.dataset_option
 @click.option("--report", type=_FILE, help="Also write an HTML page to this file.")
 @options.device_option
 @options.json_option
-def evaluate(
-    model: str, data: str, split: str | None, report: Path | None, device: str | None, as_json: bool
-) -> None:
+def evaluate(as_json: bool, **named: Any) -> None:
     """Measure a model on labelled data.
 
     \b
     Example:
       zoo evaluate model/model.onnx photos/test --report test.html
     """
-    evaluation = zoo.evaluate(model, data, split=split, report=report, device=device)
+    evaluation = zoo.evaluate(**named)
     if as_json:
         say_json(evaluation.as_dict())
     else:

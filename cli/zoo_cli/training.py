@@ -23,6 +23,7 @@ def _read_recalls(
 @click.argument("data", required=False, type=click.Path())
 @click.option("-o", "--output", type=click.Path(), help="The model folder. [default: a new one under runs/]")
 @options.recipe_option
+@options.dataset_option
 @options.backbone_option
 @options.head_option
 @click.option("--preprocess", type=options.PLUGIN, multiple=True, help="[default: stretch, normalise]")
@@ -70,6 +71,7 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
 
 @click.command()
 @click.argument("data", type=click.Path())
+@options.dataset_option
 @options.backbone_option
 @options.size_option
 @options.group_option

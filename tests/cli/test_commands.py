@@ -179,3 +179,12 @@ def test_running_a_file_and_listing_never_import_torch(trained):
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_doctor_finds_both_onnxruntime_wheels_and_gives_the_cure(tmp_path, monkeypatch):
+    assert "ExecutionProvider" in run("doctor").stdout
+    for name in ("onnxruntime", "onnxruntime_gpu"):
+        (tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (tmp_path / f"{name}-1.0.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "pip uninstall onnxruntime onnxruntime-gpu" in run("doctor", status=1).stdout

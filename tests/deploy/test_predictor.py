@@ -66,7 +66,7 @@ def test_a_file_that_cannot_be_used_says_why(trained, tmp_path, damage, message)
 
 
 def test_cuda_that_is_missing_is_an_error_only_when_asked_for(trained, monkeypatch, capfd):
-    monkeypatch.setattr(runtime, "_has_gpu", lambda: False)
+    monkeypatch.setattr(runtime, "has_gpu", lambda: False)
     assert zoo.Predictor(trained).provider == "CPUExecutionProvider"
     assert capfd.readouterr() == ("", "")
     monkeypatch.setenv("ZOO_DEVICE", "cuda")
@@ -74,17 +74,9 @@ def test_cuda_that_is_missing_is_an_error_only_when_asked_for(trained, monkeypat
         zoo.Predictor(trained)
 
 
-def test_both_onnxruntime_wheels_are_found_with_the_cure(tmp_path, monkeypatch):
-    assert runtime.wheel_clash() is None
-    for name in ("onnxruntime", "onnxruntime_gpu"):
-        (tmp_path / f"{name}-1.0.dist-info").mkdir()
-        (tmp_path / f"{name}-1.0.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    assert "pip uninstall onnxruntime onnxruntime-gpu" in runtime.wheel_clash()
-
-
 def test_evaluate_takes_the_held_out_split_and_counts_what_it_cannot_score(trained, tmp_path):
     data = shutil.copytree(trained.data, tmp_path / "data")
+    (data / "train/red/notes.txt").write_text("of another split")
     (data / "valid/red/broken.png").write_bytes(b"no")
     (data / "valid/red/1-0.png").rename(data / "valid/blue/red.png")
     found = zoo.evaluate(trained, data)

@@ -1,9 +1,12 @@
 import errno
+import os
+import sys
 from pathlib import Path
 
 import pytest
 
 import zoo
+from zoo.files import whole_file
 from zoo.training import destination
 
 
@@ -71,3 +74,20 @@ def test_a_model_inside_its_data_is_not_a_class(colours, tiny, monkeypatch):
     zoo.train(".", backbone=tiny)
     zoo.train(".", "model", backbone=tiny)
     assert zoo.train(".", backbone=tiny).classes == ["blue", "green", "red"]
+
+
+def test_a_folder_that_lost_a_file_is_not_taken_for_finished(colours, tiny, tmp_path):
+    zoo.train(colours, tmp_path / "model", backbone=tiny).path.unlink()
+    with pytest.raises(zoo.UsageError, match="--force"):
+        zoo.train(colours, tmp_path / "model", backbone=tiny)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and named pipes")
+def test_a_whole_file_replaces_neither_a_link_nor_a_device(tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    with whole_file(tmp_path / "link") as partial:
+        partial.write_text("new")
+    assert ((tmp_path / "link").is_symlink(), (tmp_path / "real").read_text()) == (True, "new")
+    os.mkfifo(tmp_path / "pipe")
+    with whole_file(tmp_path / "pipe") as partial:
+        assert partial.is_fifo()

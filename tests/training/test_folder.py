@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from torch import nn
 
 import zoo
@@ -28,8 +29,9 @@ edits = [
 def test_an_edited_network_opens_in_a_new_process_after_a_move(colours, tmp_path):
     (tmp_path / "surgery.toml").write_text(SURGERY)
     model = zoo.train(colours, tmp_path / "model", recipe=tmp_path / "surgery.toml")
+    network = zoo.load(model)
     torch.manual_seed(0)
-    expected = zoo.load(model)(torch.rand(2, 3, 12, 12))
+    expected = network(torch.rand(2, 3, 12, 12))
     moved = model.folder.rename(tmp_path / "elsewhere")
     shutil.rmtree(colours)
     code = "import sys, torch, zoo; network = zoo.load(sys.argv[1]); torch.manual_seed(0)"
@@ -102,3 +104,16 @@ def test_format_1_opens_whole(colours, tmp_path):
     assert logits[0].tolist() == pytest.approx(expected["logits"], abs=1e-4)
     assert zoo.Model(FORMAT_1).classes == ["blue", "green", "red"]
     assert zoo.train(colours, tmp_path / "again", recipe=FORMAT_1).metrics["size"] == 12
+
+
+def test_a_loaded_network_keeps_what_its_preprocessing_was_fitted_to(colours, tiny, tmp_path, paint):
+    first = zoo.train(colours, tmp_path / "first", backbone=tiny, preprocess="standardise")
+    dark = paint(tmp_path / "dark", 4, {"a": (9, 9, 9), "b": (60, 9, 9)})
+    second = zoo.train(dark, tmp_path / "second", network=zoo.load(first), head="linear", preprocess="pad")
+    before, after = (
+        load_file(m.folder / "weights.safetensors")["preprocessing.steps.0.mean"] for m in (first, second)
+    )
+    assert torch.equal(before, after)
+    assert second.predictor.metadata.geometry.fit == "pad"
+    with pytest.raises(zoo.UsageError, match="built in Python"):
+        zoo.train(output=tmp_path / "third", recipe=second.folder)

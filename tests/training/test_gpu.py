@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
 import zoo
 
@@ -29,3 +31,22 @@ def test_cuda_gives_the_cpus_answers(trained):
     assert on_gpu.provider == "CUDAExecutionProvider"
     batch = np.random.default_rng(0).integers(0, 256, (3, 50, 70, 3), np.uint8)
     np.testing.assert_allclose(on_gpu.run(batch)[0], on_cpu.run(batch)[0], atol=1e-3)
+
+
+class Centred(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(3, 1, 1))
+        self.layers = nn.Sequential(nn.Flatten(), nn.Linear(48, 3))
+
+    def forward(self, pictures):
+        return self.layers(pictures - self.centre)
+
+
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_bare_buffers_and_sgd_on_cuda(colours, tmp_path, precision):
+    network = zoo.GraphBuilder(Centred(), input_shape=(3, 4, 4)).build()
+    model = zoo.train(
+        colours, tmp_path / "model", network=network, device="cuda", optimizer="sgd", precision=precision
+    )
+    assert model.accuracy == 1

@@ -1,4 +1,5 @@
 import copy
+from collections import Counter
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import zoo
 from zoo.cache import cache_folder
 from zoo.training import batches, checkpoints
 from zoo.training.augmentation import augment
+from zoo.training.fitting import _some_of_each_class
 from zoo.training.loop import Loop
 from zoo.training.optimizer import make_optimizer, rate_factor
 from zoo.training.recipe import Augmentation, Training
@@ -260,3 +262,43 @@ def test_a_network_that_ends_in_softmax_is_refused(train):
     module = nn.Sequential(nn.Flatten(), nn.Linear(12, 3), nn.Softmax(1))
     with pytest.raises(zoo.UsageError, match="ends in a softmax"):
         train(network=zoo.GraphBuilder(module, input_shape=(3, 2, 2)).build())
+
+
+class ViewFlatten(nn.Module):
+    def forward(self, values):
+        return values.view(values.size(0), -1)
+
+
+def test_a_module_that_views_a_feature_map_trains(train):
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), ViewFlatten(), nn.Linear(16, 3))
+    network = zoo.GraphBuilder(module, input_shape=(3, 4, 4)).build()
+    assert train(network=network, epochs=20, learning_rate=0.02).accuracy == 1
+
+
+def test_one_channel_needs_the_grey_preprocessor(train, tiny):
+    builder = zoo.GraphBuilder(zoo.backbone(tiny)).n_in_replace("conv1", 1, keep_weights=True)
+    network = builder.replace_head(zoo.Dense(3)).build()
+    with pytest.raises(zoo.UsageError, match="--preprocess grey"):
+        train(network=network)
+    assert train(network=network, preprocess="grey", epochs=1).metrics["parity"] < 1e-3
+
+
+def test_a_rare_class_keeps_all_its_samples_for_its_mean():
+    samples = [zoo.Sample(str(number), None, "rare" if number < 20 else "common") for number in range(10_000)]
+    assert Counter(sample.label for sample in _some_of_each_class(samples, 2, 0)) == {
+        "rare": 20,
+        "common": 150,
+    }
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"batch_size": 1, "freeze": "none"}, "one sample at a time"),
+        ({"patience": 2, "keep": "last"}, "best epoch"),
+        ({"epoch_rates": [0.1], "learning_rate": 0.1}, "one or the other"),
+    ],
+)
+def test_settings_that_cannot_be_obeyed_are_refused(train, settings, message):
+    with pytest.raises(zoo.UsageError, match=message):
+        train(**settings)

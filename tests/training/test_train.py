@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 import tomllib
 
 import numpy as np
@@ -243,3 +245,38 @@ def test_mistakes_in_settings_are_named(colours, tiny, tmp_path, settings, messa
     with pytest.raises(zoo.UsageError, match=message):
         zoo.train(colours, tmp_path / "model", backbone=tiny, **settings)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_script_with_no_main_guard_trains_with_no_processes_or_shared_memory(colours, tmp_path):
+    script = f"""
+import multiprocessing, torch, zoo
+multiprocessing.set_start_method("spawn")
+del multiprocessing.process.BaseProcess.start, torch.UntypedStorage._share_fd_cpu_
+print(zoo.train({str(colours)!r}, {str(tmp_path / "model")!r}, backbone="small-cnn", size=16, epochs=8).accuracy)
+"""
+    (tmp_path / "script.py").write_text(script)
+    assert subprocess.run(
+        [sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE
+    ).stdout.split() == [b"1.0"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pictures_are_upright_in_training_and_in_prediction(tmp_path, orientation):
+    """The classes differ only in which way up they are."""
+    random = np.random.default_rng(0)
+    undo = {2: [0], 3: [3], 4: [1], 5: [5], 6: [2], 7: [6], 8: [4]}.get(orientation, [])
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    upright = {}
+    for label, (row, column) in {"a": (0, 0), "b": (0, 8), "c": (8, 0), "d": (8, 8)}.items():
+        (tmp_path / "data" / label).mkdir(parents=True)
+        for number in range(3):
+            pixels = random.integers(0, 90, (16, 16, 3), np.uint8)
+            pixels[row : row + 8, column : column + 8] += 150
+            picture = upright[label] = Image.fromarray(pixels)
+            for method in undo:
+                picture = picture.transpose(Image.Transpose(method))
+            picture.save(tmp_path / "data" / label / f"{number}.jpg", exif=exif)
+    model = zoo.train(tmp_path / "data", tmp_path / "model", backbone="identity", size=4)
+    assert [answer.label for answer in model.predict(list(upright.values()))] == list("abcd")
+    assert zoo.evaluate(model, tmp_path / "data").accuracy == 1

@@ -69,4 +69,4 @@ class Metadata:
                 licence=properties["licence"],
             )
         except (KeyError, TypeError, ValueError) as error:
-            raise ZooError(f"The metadata of {name} is damaged ({error}). Export it again.") from error
+            raise ZooError(f"The metadata of {name} is damaged ({error}). Copy it again.") from error

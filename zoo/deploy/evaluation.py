@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.deploy.predictor import Predictor
 from zoo.errors import UsageError, ZooError
+from zoo.options import Choice
 from zoo.progress import bar, notice, shown
 from zoo.registry import registry
 from zoo.report.metrics import Answer, Evaluation
@@ -19,6 +21,7 @@ def evaluate(
     model: str | os.PathLike[str] | Predictor,
     data: str | os.PathLike[str],
     *,
+    dataset: str | dict[str, Any] | None = None,
     split: str | None = None,
     report: str | os.PathLike[str] | None = None,
     device: str | None = None,
@@ -26,13 +29,13 @@ def evaluate(
 ) -> Evaluation:
     """Score a model on DATA's `test` split, else on its `valid` split, else on all of it.
 
-    `report` is where to write an HTML page.
+    `dataset` names the plugin that reads DATA, with its options. `report` is where to write an HTML page.
     """
     with shown(progress):
         predictor = model if isinstance(model, Predictor) else Predictor(model, device)
-        dataset = registry().dataset(data)
-        name = split or next((name for name in ("test", "valid") if dataset.splits[name]), "train")
-        samples = dataset.splits.get(name)
+        read = registry().dataset(data, Choice.parse(dataset, "dataset") if dataset else None)
+        name = split or next((name for name in ("test", "valid") if read.splits[name]), "train")
+        samples = read.splits.get(name)
         if not samples:
             raise UsageError(
                 f"{data} has no labelled {name!r} samples. Use `zoo predict` for unlabelled ones."
@@ -43,9 +46,9 @@ def evaluate(
                 f"None of the classes of {data} ({some(sorted(labels))}) is one of the model's "
                 f"({some(predictor.labels)}). Classes are matched by name."
             )
-        whole = not (dataset.valid or dataset.test)
-        found = score(predictor, _in_models_terms(samples, dataset, predictor), "all" if whole else name)
-        found = replace(found, skipped=[*dataset.skipped, *found.skipped])
+        whole = not (read.valid or read.test)
+        found = score(predictor, _in_models_terms(samples, read, predictor), "all" if whole else name)
+        found = replace(found, skipped=[*_skipped_among(samples, read), *found.skipped])
         if not found.answers:
             raise ZooError(f"None of the samples of {data} can be read: {found.skipped[-1].reason}")
         if report:
@@ -53,6 +56,13 @@ def evaluate(
 
             write_evaluation_report(Path(report), found, predictor.metadata, Path(data).name)
         return found
+
+
+def _skipped_among(samples: Sequence[Sample], dataset: Dataset) -> list[Skipped]:
+    """The files that the reader skipped, less those that lie in the folders of another split."""
+    own = {Path(sample.id).parent for sample in samples}
+    others = {Path(sample.id).parent for split in dataset.splits.values() for sample in split} - own
+    return [item for item in dataset.skipped if Path(item.path).parent not in others]
 
 
 def _in_models_terms(samples: Sequence[Sample], dataset: Dataset, predictor: Predictor) -> Sequence[Sample]:

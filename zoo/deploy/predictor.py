@@ -83,7 +83,7 @@ class Predictor:
             raise
         except Exception as error:  # onnxruntime's errors share no base class
             raise ZooError(
-                f"{self.path} is damaged, or is not an ONNX file. Copy or export it again. ({error})"
+                f"{self.path} is damaged, or is not an ONNX file. Copy it again. ({error})"
             ) from error
         self.metadata = Metadata.from_properties(
             self._session.get_modelmeta().custom_metadata_map, str(self.path)

@@ -11,6 +11,7 @@ import onnxruntime
 from zoo.devices import requested_device
 from zoo.errors import ZooError
 from zoo.parallel import cpu_count
+from zoo.progress import notice
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_BATCH_VALUES, GPU_BATCH_VALUES = 2**18, 2**24
@@ -48,8 +49,10 @@ def _options(threads: int | None = None) -> onnxruntime.SessionOptions:
 
 def _cuda_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     if CUDA not in onnxruntime.get_available_providers():
-        raise ZooError(wheel_clash() or "this onnxruntime has no CUDA support: install onnxruntime-gpu")
-    if not _has_gpu():
+        if clash := wheel_clash():
+            notice(f"No GPU can be used: {clash}.")
+        raise ZooError("this onnxruntime has no CUDA support, which onnxruntime-gpu has")
+    if not has_gpu():
         raise ZooError("no NVIDIA GPU and driver were found")
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     try:
@@ -65,7 +68,7 @@ def _cuda_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     return session
 
 
-def _has_gpu() -> bool:
+def has_gpu() -> bool:
     """Ask the driver, which takes far less time than a session that fails."""
     with suppress(OSError):
         return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0) == 0

@@ -1,7 +1,7 @@
 """A hash of what a graph computes in inference mode."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -26,11 +26,18 @@ def fingerprint(graph: Graph) -> str:
             list(_settings(part)) if isinstance(part, nn.Module) else vertex.path is None and vertex.target
         )
         digest.update(_text((vertex.kind, action, arguments)).encode())
-        for key, tensor in tensors(part).items():
-            digest.update(f"{key} {tensor.dtype} {list(tensor.shape)}".encode())
-            digest.update(_bytes(tensor))
+        digest.update(state_digest(tensors(part)))
     digest.update(_text([places[name] for name in graph.outputs]).encode())
     return digest.hexdigest()
+
+
+def state_digest(state: Mapping[str, Tensor], facts: str = "") -> bytes:
+    """A hash of named tensors, and of some facts beside them."""
+    digest = hashlib.sha256(facts.encode(errors="replace"))
+    for key, tensor in state.items():
+        digest.update(f"{key} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(_bytes(tensor))
+    return digest.digest()
 
 
 def _settings(part: nn.Module) -> Iterator[Any]:
@@ -42,7 +49,9 @@ def _settings(part: nn.Module) -> Iterator[Any]:
 
 
 def _bytes(tensor: Tensor) -> memoryview:
-    return tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data
+    flat = tensor.detach().cpu().reshape(-1).contiguous()
+    # One value counts as contiguous whatever its stride, but only a stride of 1 can be viewed as bytes.
+    return flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy().data
 
 
 def _text(value: Any) -> str:

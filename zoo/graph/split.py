@@ -39,7 +39,7 @@ class Frozen(Runner):
 class Split:
     """`trainable(*frozen(*inputs))` is the network.
 
-    Move the network to its device before splitting it, and call `train` or `eval` on the part that is run.
+    The parts share its modules but not its bare buffers, so call `to`, `train` or `eval` on the part that is run.
     """
 
     frozen: Frozen | None

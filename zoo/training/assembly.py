@@ -9,19 +9,22 @@ from torch import nn
 
 from zoo.data.survey import Survey
 from zoo.errors import UsageError, did_you_mean
+from zoo.graph.blueprint import blueprint
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.configuration import FineTuneConfiguration
 from zoo.graph.layers import Head
 from zoo.graph.network import Network
 from zoo.options import Choice
-from zoo.protocols import Backbone, BackboneRequest
+from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo.registry import registry
 from zoo.training.classifier import Classifier, Scorer
 from zoo.training.preprocessing import Preprocessing
 from zoo.training.recipe import Recipe
 
 DEFAULT_BACKBONE, TABLE_BACKBONE, DEFAULT_HEAD = "dinov2-small", "identity", "linear"
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+OWN_NETWORK = "own network"
+"""Stands for the backbone of a network that no recipe can build."""
+_LIBRARIES = {"torch", "torchvision", "timm", "zoo", "zoo_plugins"}
 
 
 def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tuple[Classifier, Recipe]:
@@ -41,7 +44,8 @@ def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tu
     _check_fit(network, classes, columns)
 
     facts = facts_of(network)
-    preprocessing = Preprocessing(recipe.preprocess or facts.preprocess, facts, survey.white)
+    preprocessing = Preprocessing(recipe.preprocess, facts, survey.white)
+    preprocessing.channels_last = _takes_channels_last(network)
     inherited = {key: value for key, value in network.configuration if getattr(recipe.training, key) is None}
     training = recipe.training.model_copy(update=inherited)
     geometry = preprocessing.geometry
@@ -50,9 +54,16 @@ def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tu
         "preprocess": preprocessing.choices,
         "size": geometry and (geometry.width, geometry.height),
     }
+    name = facts.choice.name if facts.choice else OWN_NETWORK
     if given is not None:
-        settled |= {"backbone": facts.choice, "edits": network.edits, "head": None, "freeze": ()}
-    name = facts.choice.name if facts.choice else "own network"
+        repeatable = facts.choice and not facts.preprocess_state and not blueprint(network)["own_modules"]
+        source = facts.choice if repeatable else Choice(name=OWN_NETWORK)
+        settled |= {
+            "backbone": source,
+            "edits": network.edits if repeatable else (),
+            "head": None,
+            "freeze": (),
+        }
     classifier = Classifier(tuple(classes), tuple(columns), preprocessing, network, name, facts.licence)
     return classifier, recipe.model_copy(update=settled)
 
@@ -62,6 +73,8 @@ def backbone_choice(recipe: Recipe, *, table: bool = False) -> Choice:
 
 
 def load_backbone(recipe: Recipe, *, columns: int = 0, weights: bool = True) -> Backbone:
+    if recipe.backbone and recipe.backbone.name == OWN_NETWORK:
+        raise UsageError("This run trained a network that was built in Python. Pass it again, as `network=`.")
     shape = (columns,) if columns else recipe.size and (3, recipe.size[1], recipe.size[0])
     return registry().backbone(backbone_choice(recipe, table=bool(columns)), BackboneRequest(shape, weights))
 
@@ -87,7 +100,7 @@ def build_network(recipe: Recipe, source: Backbone | Network, classes: int) -> N
 def facts_of(network: Network) -> Backbone:
     """A network of the caller's own is taken to expect ImageNet's normalisation, as torchvision's do."""
     facts = network.backbone or Backbone(
-        module=nn.Identity(), input_shape=(), mean=_IMAGENET_MEAN, std=_IMAGENET_STD
+        module=nn.Identity(), input_shape=(), mean=IMAGENET_MEAN, std=IMAGENET_STD
     )
     return replace(facts, input_shape=network.input_shapes[0])
 
@@ -113,11 +126,11 @@ def _adopted(network: Network, recipe: Recipe, classes: int) -> Network:
             "`network` must come from a GraphBuilder, as in "
             "`zoo.GraphBuilder(module, input_shape=(3, 224, 224)).build()`."
         )
-    if recipe.backbone:
+    if recipe.backbone and recipe.backbone.name != OWN_NETWORK:
         raise UsageError("Give `network` or `backbone`, not both.")
     if recipe.size and network.input_shapes[0][1:] != recipe.size[::-1]:
         raise UsageError(f"The network was built for {network.input_shapes[0]}. Leave `size` out.")
-    if recipe.edits or recipe.head or recipe.freeze:
+    if recipe.edits or recipe.head or recipe.freeze or _surgery_settings(recipe) != FineTuneConfiguration():
         return build_network(recipe, network, classes).cpu()
     return copy.deepcopy(network).cpu()
 
@@ -147,3 +160,17 @@ def _check_fit(network: Network, classes: Sequence[str], columns: Sequence[str])
 def _gives_probabilities(network: Network) -> bool:
     logits, _ = Scorer(network, network.output_layer).eval()(torch.randn(2, *network.input_shapes[0]))
     return bool((logits >= 0).all()) and torch.allclose(logits.sum(1), torch.ones(2))
+
+
+@torch.no_grad()
+def _takes_channels_last(network: Network) -> bool:
+    """Other people's modules may call `view` on a feature map, which that layout does not allow."""
+    shape = network.input_shapes[0]
+    if len(shape) == 3 and any(
+        type(part).__module__.partition(".")[0] not in _LIBRARIES for part in network.modules()
+    ):
+        try:
+            network.eval()(torch.zeros(2, *shape).contiguous(memory_format=torch.channels_last))
+        except RuntimeError:
+            return False
+    return True

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import psutil
 import torch
 from torch import Tensor
 
 from zoo.cache import Store
 from zoo.data.samples import Sample
-from zoo.parallel import ordered_map
+from zoo.parallel import free_memory, ordered_map
 from zoo.progress import bar, notice
 from zoo.training.features import Features
 
@@ -18,7 +17,7 @@ _BLOCK_BYTES = 2**27
 
 def memory_budget() -> int:
     """The most bytes of samples to hold at once."""
-    return psutil.virtual_memory().available // 4
+    return free_memory() // 4
 
 
 class Batches:

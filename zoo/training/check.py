@@ -6,12 +6,11 @@ from typing import Any
 
 from zoo.progress import shown
 from zoo.report.run import Audit
-from zoo.training.assembly import assemble
-from zoo.training.decision import Decision
+from zoo.training.assembly import DEFAULT_HEAD, assemble
+from zoo.training.decision import second_opinion
 from zoo.training.device import choose_device, running_on
 from zoo.training.fitting import solve_head
 from zoo.training.inspection import audit_of, check_shrinking, read_data
-from zoo.training.plan import CROSS_VALIDATION
 from zoo.training.recipe import resolve_recipe
 
 
@@ -22,7 +21,7 @@ def check(
 
     `settings` are a recipe's keys. The features that this computes are those that `train` then uses.
     """
-    recipe = resolve_recipe(None, {**settings, "data": data})
+    recipe = resolve_recipe(None, {**settings, "data": data, "head": DEFAULT_HEAD})
     hardware = choose_device(device, recipe.training.precision)
     with shown(progress), running_on(hardware, recipe.seed):
         survey = read_data(recipe, unlabelled=True)
@@ -36,5 +35,4 @@ def check(
         check_shrinking(survey, classifier.preprocessing.geometry)
         classifier.preprocessing.fit(samples)
         fit = solve_head(classifier, samples, recipe, hardware, survey)
-        decision = Decision(fit.held_out, fit.distance, classifier.classes, recipe)
-        return audit_of(survey, decision.evaluation(fit.held_out, CROSS_VALIDATION))
+        return audit_of(survey, second_opinion(fit.held_out, fit.distance, classifier.classes, recipe))

@@ -12,6 +12,7 @@ from zoo.cache import cache_folder
 from zoo.files import whole_file
 from zoo.progress import notice
 
+_KEPT_SECONDS = 30 * 24 * 3600
 _WORK_PER_SAVE = 20
 """A state is saved once the work that it would spare is this many times the last save's cost."""
 
@@ -46,5 +47,8 @@ class Checkpoint:
             self._due = float("inf")
 
     def discard(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()
+        """Delete this run's state, and those of runs that were abandoned long ago."""
+        for path in self._path.parent.glob("*.zoo-checkpoint"):
+            with suppress(OSError):
+                if path == self._path or time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                    path.unlink()

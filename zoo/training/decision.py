@@ -42,12 +42,10 @@ class Decision(nn.Module):
         lift = lift_rare_classes(held.logits, held.targets, held.trained_on) * balanced
         temperature = fit_temperature(held.logits + lift, held.targets, balanced).value
         logits = (held.logits + lift) / temperature
-        self._asked = _offsets(logits, held.targets, classes, recipe.min_recall)
-        self.operating_point = _costs(logits, self._asked, held.targets, classes, recipe.min_recall)
+        asked = _offsets(logits, held.targets, classes, recipe.min_recall)
+        self.operating_point = _costs(logits, asked, held.targets, classes, recipe.min_recall)
         self.register_buffer("temperature", torch.tensor(temperature))
-        self.register_buffer("offsets", lift / temperature + self._asked)
-        if len(held.samples) < 2:
-            notice("Too few samples could be held out to calibrate confidence or to learn what is unknown.")
+        self.register_buffer("offsets", lift / temperature + asked)
 
     def forward(self, logits: Tensor, embedding: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return self._calibrated(logits).softmax(1), self.novelty(logits, embedding), embedding
@@ -55,13 +53,19 @@ class Decision(nn.Module):
     def _calibrated(self, logits: Tensor) -> Tensor:
         return logits / self.temperature + self.offsets
 
-    def evaluation(self, held: HeldOut, split: str, *, impartial: bool = False) -> Evaluation:
-        """`impartial` leaves the operating point out, which would make right labels look wrong."""
+    def evaluation(self, held: HeldOut, split: str) -> Evaluation:
         flags = self.novelty.flags(held.logits, held.distances).tolist()
-        parts = (self._calibrated(part) - self._asked * impartial for part in held.logits.split(4096))
+        parts = (self._calibrated(part) for part in held.logits.split(4096))
         probabilities = (row for part in parts for row in part.softmax(1).numpy())
         rows = zip(held.samples, held.targets.tolist(), probabilities, flags, strict=True)
         return Evaluation(self.classes, [Answer.of(*row) for row in rows], split=split)
+
+
+def second_opinion(held: HeldOut, distance: Distance, classes: Sequence[str], recipe: Recipe) -> Evaluation:
+    """Answers to set beside the labels. An operating point would make right labels look wrong, so it has none."""
+    return Decision(held, distance, classes, recipe.model_copy(update={"min_recall": {}})).evaluation(
+        held, "train"
+    )
 
 
 def _offsets(logits: Tensor, targets: Tensor, classes: Sequence[str], wanted: Mapping[str, float]) -> Tensor:

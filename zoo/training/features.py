@@ -1,7 +1,6 @@
 """What is frozen is computed once: activations at the frozen boundary, cached by content."""
 
 import copy
-import hashlib
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +16,7 @@ from zoo.data.samples import Sample
 from zoo.deploy.convert import Converted, convert
 from zoo.deploy.runtime import CPU_BATCH_VALUES, GPU_BATCH_VALUES
 from zoo.errors import ZooError
+from zoo.graph.fingerprint import state_digest
 from zoo.graph.split import Split
 from zoo.parallel import ordered_map
 from zoo.progress import bar, status
@@ -93,6 +93,11 @@ class Features:
         parts = zip(rows.split(self._widths, 1), self.split.boundary_shapes, strict=True)
         return tuple(part.unflatten(1, tuple(shape)) for part, shape in parts)
 
+    def release(self) -> None:
+        """Free the device, which onnxruntime is about to need."""
+        vars(self).pop("_on_torch", None)
+        torch.cuda.empty_cache()
+
     @cached_property
     def _key(self) -> bytes:
         """All that an activation depends on, the picture aside."""
@@ -105,7 +110,7 @@ class Features:
             stage.steps,
             self.device.dtype,
         )
-        return weights_digest(stage, repr(facts))[:16]
+        return state_digest(stage.state_dict(), repr(facts))[:16]
 
     def _fill_from(self, store: Store, keys: Sequence[bytes], rows: Tensor) -> list[int]:
         """Copy in what the cache has, and return the indices of the rest."""
@@ -149,7 +154,9 @@ class Features:
         if self.split.frozen is None or not self.has_weights:
             return copy.deepcopy(self.body).cpu()
         preprocessing = copy.deepcopy(self.preprocessing).to(device.place)
-        frozen = to_device(copy.deepcopy(self.split.frozen), device)
+        frozen = to_device(
+            copy.deepcopy(self.split.frozen), device, channels_last=preprocessing.channels_last
+        )
         for layer in frozen.modules():
             if type(layer) in (nn.Linear, nn.Conv2d):
                 layer.to(device.dtype)  # autocast would convert these weights again for every batch
@@ -166,20 +173,9 @@ def _joined(parts: Iterable[Tensor]) -> Tensor:
     return torch.cat([part.flatten(1).float() for part in parts], 1)
 
 
-def to_device(module: nn.Module, device: Device) -> nn.Module:
-    """Move a module, with its convolutions laid out channels-last."""
+def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:
+    """Move a module, and lay out its convolutions."""
     for layer in module.to(device.place).modules():
-        if isinstance(layer, nn.Conv2d):
+        if channels_last and isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
     return module
-
-
-def weights_digest(module: nn.Module, facts: str) -> bytes:
-    """A hash of a module's weights and buffers, and of some facts beside them."""
-    digest = hashlib.sha256(facts.encode(errors="replace"))
-    for name, tensor in module.state_dict().items():
-        digest.update(name.encode())
-        digest.update(
-            tensor.cpu().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().data
-        )
-    return digest.digest()

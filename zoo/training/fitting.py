@@ -1,11 +1,12 @@
 """Fits a classifier's weights: a lone linear head is solved, and anything else goes through the loop."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from zoo.data.samples import Sample
 from zoo.data.splits import capped, folds
@@ -24,13 +25,12 @@ from zoo.training.device import Device
 from zoo.training.features import Features, to_device
 from zoo.training.loop import Loop
 from zoo.training.novelty import Distance
+from zoo.training.optimizer import check_settings
 from zoo.training.plan import Plan
 from zoo.training.recipe import Recipe, Training
 from zoo.training.solver import FOLDS, solve
 
 _LEAST_STEPS = 500
-_REFERENCE_SAMPLES = 30
-"""How many training samples a class, on average, place the class means after the loop."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Fit:
     method: str
     epochs: Sequence[Epoch] = ()
     kept_epoch: int | None = None
+    start: "Fit | None" = None
+    """The solved head that the loop began from."""
     extras: dict[str, float] = field(default_factory=dict)
 
 
@@ -66,7 +68,7 @@ def fit_weights(
 ) -> Fit:
     """`key` names the run, so that it can be resumed."""
     classifier.preprocessing.fit(plan.fit)
-    if needs_steps(classifier, recipe):
+    if plan.steps:
         return _run_loop(classifier, plan, recipe, device, found, key)
     own_l2 = classifier.network.parameter_groups()[0].l2
     return solve_head(
@@ -122,6 +124,7 @@ def _run_loop(
     """Train by minibatches, from a solved head where there are pretrained features to solve it on."""
     network, classes = classifier.network, len(classifier.classes)
     is_new = not facts_of(network).pretrained or any(group.is_new for group in network.parameter_groups())
+    check_settings(network, recipe.training)
     start = None
     if recipe.training.solve_head and _has_only_a_new_head(classifier):
         start = solve_head(classifier, plan.fit, recipe, device, found)
@@ -135,10 +138,10 @@ def _run_loop(
     def batches(samples: Sequence[Sample], *, raw: bool = False, quiet: bool = False) -> Batches:
         return Batches(features, samples, targets_of(classifier, samples), raw=raw, quiet=quiet)
 
-    train = batches(plan.fit, raw=settings.augment is not None and not classifier.columns)
+    train = batches(plan.fit, raw=settings.augment is not None)
     valid = batches(plan.choose) if plan.choose else None
-    reference = batches(capped(plan.fit, max(500, _REFERENCE_SAMPLES * classes), recipe.seed), quiet=True)
-    with _moved_to(device, classifier):
+    reference = batches(_some_of_each_class(plan.fit, classes, recipe.seed), quiet=True)
+    with _on_device(classifier, features):
         loop = Loop(network, features, settings, solved_head=start is not None)
         epochs, kept = loop.run(train, valid, Checkpoint(key), recipe.seed)
         distance = Distance(
@@ -157,7 +160,15 @@ def _run_loop(
         f"{', starting from a solved linear head' if start else ''}. "
         f"{f'Epoch {kept}' if kept else 'The start'} was kept, going by {counted(len(plan.choose), 'other sample')}."
     )
-    return Fit(features, held, distance, method, epochs, kept)
+    return Fit(features, held, distance, method, epochs, kept, start)
+
+
+def _some_of_each_class(samples: Sequence[Sample], classes: int, seed: int) -> list[Sample]:
+    """Enough samples to place each class's mean."""
+    by_class = defaultdict(list)
+    for sample in samples:
+        by_class[sample.label].append(sample)
+    return [sample for own in by_class.values() for sample in capped(own, max(30, 300 // classes), seed)]
 
 
 def _with_defaults(settings: Training, samples: int, *, trained_start: bool) -> Training:
@@ -189,11 +200,11 @@ def _calibrate_head(start: Fit, recipe: Recipe) -> None:
 
 
 @contextmanager
-def _moved_to(device: Device, classifier: Classifier) -> Iterator[None]:
-    to_device(classifier.network, device)
-    classifier.preprocessing.to(device.place)
+def _on_device(classifier: Classifier, features: Features) -> Iterator[None]:
+    # A split shares the network's modules, but has its own references to bare buffers.
+    parts = nn.ModuleList([classifier.network, features.body, features.split.trainable])
+    to_device(parts, features.device, channels_last=classifier.preprocessing.channels_last)
     try:
         yield
     finally:
-        classifier.network.cpu().eval().zero_grad()
-        classifier.preprocessing.cpu()
+        parts.cpu().eval().zero_grad()

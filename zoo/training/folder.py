@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,15 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from zoo.deploy.contract import FORMAT, MANIFEST_FILE, check_format
+from zoo.deploy.contract import (
+    FORMAT,
+    MANIFEST_FILE,
+    METRICS_FILE,
+    MODEL_FILE,
+    RECIPE_FILE,
+    REPORT_FILE,
+    check_format,
+)
 from zoo.errors import UsageError, ZooError
 from zoo.graph.blueprint import blueprint, rebuild
 from zoo.graph.layers import Head
@@ -103,11 +112,24 @@ def load(folder: str | os.PathLike[str], network: Network | None = None) -> Netw
     except (OSError, SafetensorError) as error:
         raise ZooError(f"{folder / WEIGHTS_FILE} is missing or damaged ({error}). Copy it again.") from error
     try:
-        loaded.load_state_dict(
-            {name.removeprefix("network."): t for name, t in tensors.items() if name.startswith("network.")}
-        )
+        loaded.load_state_dict(_under("network.", tensors))
     except RuntimeError as error:
         raise ZooError(f"The weights in {folder} are not those of this network. {error}") from error
     loaded.mark_trained()
-    loaded.backbone = replace(facts_of(loaded), preprocess=manifest.preprocess, pretrained=True)
+    fitted = _under("preprocessing.steps.", tensors)
+    loaded.backbone = replace(
+        facts_of(loaded), preprocess=manifest.preprocess, preprocess_state=fitted, pretrained=True
+    )
     return loaded
+
+
+def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def holds_run(folder: Path, key: str) -> bool:
+    """Whether a folder is the whole result of this run."""
+    files = (MODEL_FILE, WEIGHTS_FILE, RECIPE_FILE, METRICS_FILE, REPORT_FILE)
+    with suppress(ZooError):
+        return read_manifest(folder).run == key and all((folder / name).is_file() for name in files)
+    return False

@@ -43,9 +43,9 @@ class Loop:
         self._device = features.device
         self._trainable = features.split.trainable
         self._classes = network.output_shapes[0][0]
-        self._optimizer = make_optimizer(
-            network, settings, solved_head=solved_head, fused=self._device.is_cuda
-        )
+        # Fused SGD leaves its momentum unset if float16 overflows at the first step.
+        fused = self._device.is_cuda and self._device.dtype != torch.float16
+        self._optimizer = make_optimizer(network, settings, solved_head=solved_head, fused=fused)
         self._scaler = torch.amp.GradScaler(
             self._device.place.type, enabled=self._device.dtype == torch.float16
         )

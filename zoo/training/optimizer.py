@@ -25,8 +25,7 @@ def make_optimizer(
     """Each group's `peak` is the rate that the schedule scales."""
     name = settings.optimizer or "adamw"
     groups = network.parameter_groups()
-    _check_names(settings, [group.name for group in groups])
-    given = _base_rate(settings)
+    given = max(settings.epoch_rates, default=settings.learning_rate)
     facts = network.backbone
     from_scratch = facts is not None and not facts.pretrained
     gentle = ((facts and facts.fine_tune_rate) or _FINE_TUNE_RATE) * _RATES[name] / _RATES["adamw"]
@@ -75,21 +74,28 @@ def rate_factor(settings: Training, epoch: int, progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-def _base_rate(settings: Training) -> float | None:
-    if not settings.epoch_rates:
-        return settings.learning_rate
-    if settings.learning_rate is not None or settings.schedule:
-        raise UsageError(
-            "`epoch_rates` takes the place of `learning_rate` and `schedule`. Give one or the other."
-        )
-    return max(settings.epoch_rates)
-
-
 def _within(vertex: str, container: str) -> bool:
     return vertex == container or vertex.startswith(f"{container}.")
 
 
-def _check_names(settings: Training, vertices: list[str]) -> None:
+def check_settings(network: Network, settings: Training) -> None:
+    """Refuse what can't be obeyed, before any time is spent."""
+    if settings.epoch_rates and (settings.learning_rate is not None or settings.schedule):
+        raise UsageError(
+            "`epoch_rates` takes the place of `learning_rate` and `schedule`. Give one or the other."
+        )
+    if settings.patience and settings.keep == "last":
+        raise UsageError(
+            '`patience` counts from the best epoch, so it needs `keep` to be "accuracy" or "loss".'
+        )
+    if settings.augment and len(network.input_shapes[0]) != 3:
+        raise UsageError("`augment` is for pictures, and the data is a table.")
+    norms = (part for part in network.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d))
+    if settings.batch_size == 1 and any(
+        weight.requires_grad for norm in norms for weight in norm.parameters()
+    ):
+        raise UsageError("Batch-norm can't train on one sample at a time. Use a `batch_size` of 2 or more.")
+    vertices = [group.name for group in network.parameter_groups()]
     for key in settings.layer_rates:
         if not any(_within(vertex, key) for vertex in vertices):
             raise UsageError(

@@ -22,10 +22,11 @@ class Plan:
     measure: Sequence[Sample]
     """They choose nothing. Empty if accuracy comes from cross-validation."""
     measured_on: str
+    steps: bool
+    """Whether the minibatch loop will run."""
 
 
 def plan_splits(found: Survey, recipe: Recipe, *, steps: bool) -> Plan:
-    """`steps` is whether the minibatch loop will run."""
     fit = [sample for sample in found.dataset.train if sample.label is not None]
     classes = set(found.dataset.classes)
     own: dict[str, list[Sample]] = {}
@@ -48,7 +49,7 @@ def plan_splits(found: Survey, recipe: Recipe, *, steps: bool) -> Plan:
     choose = [sample for sample in own.get("valid", ()) if sample.label in classes]
     if steps and not choose:
         fit, choose = hold_out(fit, recipe.training.validation, recipe.seed)
-    return Plan(fit, choose, measure, measured_on)
+    return Plan(fit, choose, measure, measured_on, steps)
 
 
 def _without_leaks(found: Survey, split: str) -> list[Sample]:

@@ -1,6 +1,7 @@
 """Puts the two stages of preprocessing together from a recipe's choices."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -27,8 +28,11 @@ class Preprocessing(nn.Module):
         self.shape = backbone.input_shape
         pictures = len(self.shape) == 3
         self.geometry = Geometry(self.shape[2], self.shape[1], white=white) if pictures else None
-        self.choices = tuple(choices)
-        if not any(registry().find("preprocessors", choice.name).spec.normalises for choice in choices):
+        self.channels_last = True
+        """False for a network that can't take that layout, which is the faster one."""
+        inherited = () if _normalise(choices) else backbone.preprocess
+        self.choices = (*inherited, *choices)
+        if not _normalise(self.choices):
             self.choices += (_PICTURE_DEFAULT if pictures else _TABLE_DEFAULT,)
         self.steps = nn.Sequential()
         for choice in self.choices:
@@ -41,8 +45,12 @@ class Preprocessing(nn.Module):
                 raise UsageError(
                     f"The preprocessor {choice.name!r} is for pictures, and the data is a table."
                 )
+        # Weights that were trained behind fitted steps need those very steps.
+        state = backbone.preprocess_state if inherited else {}
+        self.steps.load_state_dict(state, strict=False)
+        self._fitted = {int(name.partition(".")[0]) for name in state}
         self.eval().requires_grad_(False)
-        if pictures and self.shape[0] != 3 and self(self.blank(1).zero_()).shape[1] != self.shape[0]:
+        if pictures and self.shape[0] != 3 and self._channels() != self.shape[0]:
             raise UsageError(
                 f"The network takes {self.shape[0]} channels, and pictures have 3. Add a preprocessor that "
                 "makes them, such as `--preprocess grey` for 1."
@@ -51,11 +59,17 @@ class Preprocessing(nn.Module):
     def forward(self, inputs: Tensor, augment: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """From uint8 `[batch, height, width, 3]`, or a table's rows, to what the network takes."""
         values = self._scaled(inputs)
-        return self.steps(augment(values) if augment else values)
+        values = self.steps(augment(values) if augment else values)
+        return values if self.channels_last else values.contiguous()
 
     def _scaled(self, inputs: Tensor) -> Tensor:
         # The permuted picture is already laid out channels-last.
         return inputs.permute(0, 3, 1, 2).float() / 255 if self.geometry else inputs
+
+    def _channels(self) -> int | None:
+        with suppress(RuntimeError):  # a step that is sized for the network's channels can't take three
+            return self(self.blank(1).zero_()).shape[1]
+        return None
 
     def blank(self, count: int) -> Tensor:
         """An uninitialised batch of inputs."""
@@ -78,7 +92,7 @@ class Preprocessing(nn.Module):
     def fit(self, samples: Sequence[Sample]) -> None:
         """Let each step that learns from data see the samples, as the steps before it leave them."""
         for position, step in enumerate(self.steps):
-            if isinstance(step, Fitted):
+            if isinstance(step, Fitted) and position not in self._fitted:
                 step.fit(self._as_seen_by(position, samples))
 
     def _as_seen_by(self, position: int, samples: Sequence[Sample]) -> Iterator[Tensor]:
@@ -86,3 +100,7 @@ class Preprocessing(nn.Module):
             for batch in self.read(samples, 256):
                 yield self.steps[:position](self._scaled(batch))
                 advance(len(batch))
+
+
+def _normalise(choices: Sequence[Choice]) -> bool:
+    return any(registry().find("preprocessors", choice.name).spec.normalises for choice in choices)

@@ -32,17 +32,16 @@ def preview(
     folder = path.parent if path.name == MODEL_FILE else path
     trained = load(folder) if choice and (folder / MANIFEST_FILE).is_file() else None
     asked = resolve_recipe(recipe, settings if trained else {"backbone": source, **settings})
-    changed = recipe or classes or asked.head or asked.freeze
+    changed = recipe or classes or asked.head or asked.freeze or asked.edits or asked.data
     if trained:
         return build_network(asked, trained, classes or trained.output_shapes[0][0]) if changed else trained
-    columns = 0
-    if changed and not classes:
-        # A path is read at once, but a named set might have to be downloaded.
-        if asked.data and Path(asked.data).exists():
-            dataset = registry().dataset(asked.data, asked.dataset)
-            classes, columns = len(dataset.classes), len(dataset.columns)
-        elif not (classes := registry().class_count(asked.data, asked.dataset)):
-            notice(f"The head is shown for {_STAND_IN_CLASSES} classes. Give --classes for another number.")
+    # Data is read to learn its shape, unless that could mean a download.
+    known, columns = registry().class_count(asked.data, asked.dataset), 0
+    if not known and (asked.data or asked.dataset):
+        dataset = registry().dataset(asked.data, asked.dataset)
+        known, columns = len(dataset.classes), len(dataset.columns)
+    if changed and not (classes := classes or known):
+        notice(f"The head is shown for {_STAND_IN_CLASSES} classes. Give --classes for another number.")
     backbone = load_backbone(asked, columns=columns, weights=False)
     return (
         build_network(asked, backbone, classes or _STAND_IN_CLASSES)

@@ -71,7 +71,11 @@ class Training(FineTuneConfiguration):
         )
         rates = self.epoch_rates or self.layer_rates
         others = rates or self.label_smoothing or self.patience or not self.solve_head
-        return bool(others) or any(value is not None for value in asked)
+        changed = any(
+            getattr(self, key) != Training.model_fields[key].default
+            for key in ("momentum", "keep", "validation")
+        )
+        return bool(others) or changed or any(value is not None for value in asked)
 
 
 class Recipe(Options):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from zoo.report.run import Run
 from zoo.report.wording import headline
 from zoo.text import counted
 from zoo.training.classifier import Classifier
-from zoo.training.decision import Decision
+from zoo.training.decision import Decision, second_opinion
 from zoo.training.fitting import Fit
 from zoo.training.inspection import audit_of
 from zoo.training.plan import CROSS_VALIDATION, Plan
@@ -42,12 +43,13 @@ class Results:
         classifier, network = self.classifier, self.classifier.network
         status("Exporting to ONNX, and checking the file against PyTorch.")
         write_onnx(folder / MODEL_FILE, classifier, self.decision, self.fit.features)
-        # A GPU that PyTorch can use may still be beyond onnxruntime, and a finished training must not fail on it.
-        predictor = Predictor(folder / MODEL_FILE, "auto" if self.fit.features.device.is_cuda else "cpu")
+        predictor = Predictor(folder / MODEL_FILE, "cpu")
         parity = check_parity(predictor, classifier, self.decision, self.plan.fit)
 
-        split = "valid" if self.fit.epochs else CROSS_VALIDATION
-        held_out = self.decision.evaluation(self.fit.held_out, split, impartial=True)
+        if len(self.fit.held_out.samples) < 2:
+            notice("Too few samples could be held out to calibrate confidence or to learn what is unknown.")
+        audited = self.fit.start or self.fit
+        held_out = second_opinion(audited.held_out, audited.distance, classifier.classes, self.recipe)
         if suspects := held_out.suspects:
             notice(f"{counted(len(suspects), 'label')} may be wrong. report.html shows them.")
         evaluation = self._measure(predictor)
@@ -82,6 +84,11 @@ class Results:
 
     def _measure(self, predictor: Predictor) -> Evaluation:
         if self.plan.measured_on != CROSS_VALIDATION:
+            if self.fit.features.device.is_cuda:
+                self.fit.features.release()
+                # A GPU that PyTorch can use may be beyond onnxruntime, and a finished training must not fail on it.
+                with suppress(Exception):
+                    return score(Predictor(predictor.path, "cuda"), self.plan.measure, self.plan.measured_on)
             return score(predictor, self.plan.measure, self.plan.measured_on)
         held_out = self.decision.evaluation(self.fit.held_out, CROSS_VALIDATION)
         if left_out := len(self.plan.fit) - held_out.count:

@@ -103,7 +103,7 @@ def _choose(problems: Sequence["_Problem"], path: Sequence[float], targets: Tens
         # A weaker penalty has to earn its place.
         if (loss := fit_temperature(logits, truth, balanced).loss) < 0.99 * lowest:
             best, lowest = position, loss
-        elif position - best == 2:
+        elif best or position == 2:  # the strongest penalties can be alike, so those get a second chance
             break
     return path[best]
 

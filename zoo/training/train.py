@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from zoo.data.survey import Survey
+from zoo.graph.fingerprint import fingerprint, state_digest
 from zoo.graph.network import Network
 from zoo.model import Model
 from zoo.progress import collected_notices, shown, status
@@ -15,9 +16,8 @@ from zoo.training.classifier import Classifier
 from zoo.training.decision import Decision
 from zoo.training.destination import Destination
 from zoo.training.device import Device, choose_device, running_on
-from zoo.training.features import weights_digest
 from zoo.training.fitting import fit_weights, needs_steps
-from zoo.training.folder import read_manifest, write_network
+from zoo.training.folder import holds_run, write_network
 from zoo.training.inspection import check_shrinking, check_trainable, read_data
 from zoo.training.plan import plan_splits
 from zoo.training.recipe import Recipe, resolve_recipe
@@ -49,8 +49,9 @@ def train(
         classifier, settled = assemble(asked, survey, network)
         check_shrinking(survey, classifier.preprocessing.geometry)
         key = _run_key(settled, survey, classifier, hardware)
-        for folder in destination.earlier_runs() if output or recipe else ():
-            if read_manifest(folder).run == key:
+        # The code inside a caller's own network is not in the key, so such a run is never taken for finished.
+        for folder in destination.earlier_runs() if (output or recipe) and network is None else ():
+            if holds_run(folder, key):
                 status(f"{folder} already holds this very run. Use --force to train it again.")
                 return Model(folder, device)
         destination.check_free()
@@ -81,4 +82,6 @@ def _run_key(recipe: Recipe, survey: Survey, classifier: Classifier, device: Dev
         len(survey.dataset.skipped),
         str(device),
     )
-    return weights_digest(classifier.network, json.dumps(facts)).hex()[:32]
+    network = classifier.network
+    text = f"{json.dumps(facts)} {network.summary()} {fingerprint(network.current_graph())}"
+    return state_digest(classifier.preprocessing.state_dict(), text).hex()[:32]

@@ -1,7 +1,5 @@
 """What is known of published weights without loading their library."""
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 RANDOM = "none"
 SAVED = "saved"
 """Stands in a model folder for the local file that the weights first came from."""

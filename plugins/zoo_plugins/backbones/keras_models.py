@@ -11,7 +11,7 @@ from zoo.graph.keras.assembly import assemble, check_supported
 from zoo.graph.keras.modules import ToBgr, ToGrey
 from zoo.graph.keras.site import WrongShape
 from zoo.options import Choice
-from zoo.protocols import Backbone, BackboneRequest
+from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo_plugins.backbones import KERAS, facts
 from zoo_plugins.backbones.options import KerasOptions
 
@@ -21,7 +21,7 @@ PREPROCESSING: dict[str, tuple[Triple, Triple]] = {
     "0..255": ((0.0,) * 3, (1 / 255,) * 3),
     "-1..1": ((0.5,) * 3, (0.5,) * 3),
     "caffe": ((123.68 / 255, 116.779 / 255, 103.939 / 255), (1 / 255,) * 3),
-    "torch": (facts.IMAGENET_MEAN, facts.IMAGENET_STD),
+    "torch": (IMAGENET_MEAN, IMAGENET_STD),
 }
 """The mean and deviation for RGB from 0 to 1. Caffe's channels are then reversed."""
 FREE_SIDE = 224

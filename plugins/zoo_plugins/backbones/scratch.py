@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from zoo.graph.modules import Layer
 from zoo.options import Options
-from zoo.protocols import Backbone, BackboneRequest
+from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo_plugins.backbones import facts, sizes
 
 CIFAR = (32, 32)
@@ -35,11 +35,11 @@ def cifar_model_2(options: Options, request: BackboneRequest) -> Backbone:
 
 
 def cats_dogs_net(options: Options, request: BackboneRequest) -> Backbone:
-    return _backbone("cats-dogs-net", request, PHOTO, _cats_dogs_net, facts.IMAGENET_MEAN, facts.IMAGENET_STD)
+    return _backbone("cats-dogs-net", request, PHOTO, _cats_dogs_net, IMAGENET_MEAN, IMAGENET_STD)
 
 
 def cats_dogs_resnet(options: Options, request: BackboneRequest) -> Backbone:
-    return _backbone("cats-dogs-resnet", request, PHOTO, _resnet, facts.IMAGENET_MEAN, facts.IMAGENET_STD)
+    return _backbone("cats-dogs-resnet", request, PHOTO, _resnet, IMAGENET_MEAN, IMAGENET_STD)
 
 
 def _backbone(

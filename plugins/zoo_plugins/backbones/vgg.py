@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from zoo.graph.modules import Layer
-from zoo.protocols import Backbone, BackboneRequest
+from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo_plugins.backbones import downloads, facts, sizes, weights
 from zoo_plugins.backbones.options import WeightsOptions
 
@@ -39,8 +39,8 @@ def build(options: WeightsOptions, request: BackboneRequest) -> Backbone:
         module=network,
         input_shape=(3, *size),
         classifier="predictions",
-        mean=facts.IMAGENET_MEAN,
-        std=facts.IMAGENET_STD,
+        mean=IMAGENET_MEAN,
+        std=IMAGENET_STD,
         pretrained=options.weights != facts.RANDOM,
         licence=weights.licence(options, facts.on_imagenet("bsd-3-clause")),
         fine_tune_rate=facts.fine_tune_rate("vgg16", batch_norm=False),

@@ -29,7 +29,7 @@ def zoo_preprocessors() -> list[PreprocessorSpec]:
         ),
         _module("bgr", BgrOptions, "BGR from 0 to 255, less a mean, for weights from Caffe or CNTK"),
         _module("zca", ZcaOptions, "ZCA whitening, fitted on the training data; up to 52 px"),
-        _module("grey", Options, "One grey channel, for a network that takes one"),
+        _module("grey", Options, "Brightness alone, for a network of one channel or of three"),
         _module("raw", Options, "No normalisation: pictures from 0 to 1, and a table's own numbers"),
     ]
 
@@ -40,4 +40,4 @@ def _geometry(step: type[Options], summary: str) -> PreprocessorSpec:
 
 def _module(name: str, options: type[Options], summary: str) -> PreprocessorSpec:
     factory = lazy(f"{__name__}.modules:{name.title()}")
-    return PreprocessorSpec(name, factory, normalises=True, summary=summary, options=options)
+    return PreprocessorSpec(name, factory, normalises=name != "grey", summary=summary, options=options)

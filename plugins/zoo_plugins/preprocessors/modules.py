@@ -50,13 +50,15 @@ def _pictures_only(name: str, backbone: Backbone) -> tuple[int, ...]:
         raise UsageError(
             f"The preprocessor {name!r} is for pictures. For a table use `standardise` or `raw`."
         )
-    return (3, *backbone.input_shape[1:])
+    return backbone.input_shape
 
 
 class Normalise(_Shift):
     def __init__(self, options: NormaliseOptions, backbone: Backbone) -> None:
         shape = _pictures_only("normalise", backbone)
-        super().__init__(shape, options.mean or backbone.mean, options.std or backbone.std)
+        mean, std = options.mean or backbone.mean, options.std or backbone.std
+        # A network of other than three channels gets their average.
+        super().__init__(shape, *((mean, std) if shape[0] == len(mean) else (fmean(mean), fmean(std))))
 
 
 class Standardise(_Shift):
@@ -82,20 +84,18 @@ class Bgr(_Shift):
         return values.flip(1) * 255 - self.mean
 
 
-class Grey(_Shift):
-    """Brightness, normalised by the average of the backbone's three channels."""
+class Grey(nn.Module):
+    """Brightness, in as many channels as the network takes."""
 
     luma: Tensor
 
     def __init__(self, _options: Options, backbone: Backbone) -> None:
-        super().__init__(
-            (1, *_pictures_only("grey", backbone)[1:]), fmean(backbone.mean), fmean(backbone.std)
-        )
+        super().__init__()
+        self._channels = _pictures_only("grey", backbone)[0]
         self.register_buffer("luma", torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1))
-        self._channels = backbone.input_shape[0]
 
     def forward(self, values: Tensor) -> Tensor:
-        return super().forward((values * self.luma).sum(1, keepdim=True)).repeat(1, self._channels, 1, 1)
+        return (values * self.luma).sum(1, keepdim=True).repeat(1, self._channels, 1, 1)
 
 
 class Raw(nn.Identity):

@@ -1,12 +1,16 @@
 """The built-in preprocessors' options. Those of the first stage are the preprocessors themselves."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Annotated, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Self, TypeAlias
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from zoo.data.geometry import Geometry
 from zoo.options import Options
+
+if TYPE_CHECKING:
+    from zoo.data.geometry import Geometry
 
 Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
