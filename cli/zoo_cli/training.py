@@ -36,7 +36,7 @@ def _read_recalls(
 @click.option("--limit", type=int, help="Use at most so many samples of each split.")
 @click.option("--holdout", type=float, metavar="SHARE", help="Measure on this share, if DATA has no splits.")
 @click.option(
-    "--unknown-share", type=float, metavar="SHARE", help="Of known samples called unknown. [default: 0.02]"
+    "--unknown-share", type=float, metavar="SHARE", help="Of known samples called unknown. [default: 0.025]"
 )
 @click.option(
     "--min-recall",

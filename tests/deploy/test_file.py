@@ -134,3 +134,15 @@ def test_a_file_that_disagrees_is_never_written(colours, tiny, tmp_path, monkeyp
     with pytest.raises(zoo.ZooError, match="disagrees with PyTorch"):
         zoo.train(colours, tmp_path / "model", backbone=tiny)
     assert not (tmp_path / "model").exists()
+
+
+def test_the_second_exporter_takes_over_without_a_word(capfd):
+    class Attends(nn.MultiheadAttention):
+        """In inference mode it uses a fused operation that the tracing exporter does not know."""
+
+        def forward(self, tokens):
+            return super().forward(tokens, tokens, tokens, need_weights=False)[:1]
+
+    converted = convert.convert(Attends(4, 2, batch_first=True), [torch.rand(2, 3, 4)], "part")
+    assert converted.run(torch.rand(5, 3, 4))[0].shape == (5, 3, 4)
+    assert capfd.readouterr() == ("", "")

@@ -302,3 +302,9 @@ def test_a_rare_class_keeps_all_its_samples_for_its_mean():
 def test_settings_that_cannot_be_obeyed_are_refused(train, settings, message):
     with pytest.raises(zoo.UsageError, match=message):
         train(**settings)
+
+
+def test_a_strided_pointwise_first_layer_trains_in_the_plain_layout(train):
+    """In channels-last, its backward pass crashes the process."""
+    module = nn.Sequential(nn.Conv2d(3, 48, 1, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(48, 3))
+    assert train(network=zoo.GraphBuilder(module, input_shape=(3, 128, 128)).build(), epochs=8).accuracy == 1

@@ -22,7 +22,8 @@ def decoded(monkeypatch):
     ids, read = [], Preprocessing.read
 
     def spy(self, samples, size):
-        ids.extend(sample.id for sample in samples)
+        if size > 2:  # not the pair that an export is traced with
+            ids.extend(sample.id for sample in samples)
         return read(self, samples, size)
 
     monkeypatch.setattr(Preprocessing, "read", spy)

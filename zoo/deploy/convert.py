@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -79,8 +80,11 @@ def difference(actual: NDArray[Any], expected: Tensor) -> float:
 def _by_tracing(module: nn.Module, examples: tuple[Tensor, ...], names: dict[str, Any]) -> bytes:
     axes = {name: {0: "batch"} for name in (*names["input_names"], *names["output_names"])}
     file: Any = io.BytesIO()
-    torch._C._jit_set_onnx_log_enabled(False)  # or a failure prints the whole graph to standard output
-    torch.onnx.export(module, examples, file, dynamo=False, opset_version=OPSET, dynamic_axes=axes, **names)
+    # When it fails, the exporter logs the whole graph to standard output, and no setting stops that.
+    with patch.object(torch._C, "_jit_onnx_log", lambda *_parts: None):
+        torch.onnx.export(
+            module, examples, file, dynamo=False, opset_version=OPSET, dynamic_axes=axes, **names
+        )
     return file.getvalue()
 
 

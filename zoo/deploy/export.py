@@ -42,9 +42,10 @@ class _Top(nn.Module):
 def write_onnx(path: Path, classifier: Classifier, decision: Decision, features: Features) -> None:
     """Join resizing, the frozen body and the trained top. The body may be converted already."""
     body = features.exported
-    noise = classifier.preprocessing.blank(2).random_(0, 256)
     scorer = Scorer(features.split.trainable, classifier.network.output_layer)
-    top = convert(_Top(scorer, decision), [torch.from_numpy(part) for part in body.run(noise)], "top")
+    top = convert(
+        _Top(scorer, decision), [torch.from_numpy(part) for part in body.run(features.example)], "top"
+    )
     geometry = classifier.preprocessing.geometry
     first = resizing_model(geometry).graph if geometry else _table_input(len(classifier.columns))
 

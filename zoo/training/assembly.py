@@ -12,6 +12,7 @@ from zoo.errors import UsageError, did_you_mean
 from zoo.graph.blueprint import blueprint
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.configuration import FineTuneConfiguration
+from zoo.graph.edits import Configure
 from zoo.graph.layers import Head
 from zoo.graph.network import Network
 from zoo.options import Choice
@@ -98,9 +99,18 @@ def build_network(recipe: Recipe, source: Backbone | Network, classes: int) -> N
 
 
 def facts_of(network: Network) -> Backbone:
-    """A network of the caller's own is taken to expect ImageNet's normalisation, as torchvision's do."""
+    """A module of the caller's own is taken to expect ImageNet's normalisation, as torchvision's do.
+
+    It counts as pretrained if it was worth editing, or if its batch-norm has seen data.
+    """
+    means = (buffer for name, buffer in network.named_buffers() if name.endswith("running_mean"))
     facts = network.backbone or Backbone(
-        module=nn.Identity(), input_shape=(), mean=IMAGENET_MEAN, std=IMAGENET_STD
+        module=nn.Identity(),
+        input_shape=(),
+        mean=IMAGENET_MEAN,
+        std=IMAGENET_STD,
+        pretrained=any(not isinstance(edit, Configure) for edit in network.edits)
+        or any(map(torch.any, means)),
     )
     return replace(facts, input_shape=network.input_shapes[0])
 
@@ -164,7 +174,12 @@ def _gives_probabilities(network: Network) -> bool:
 
 @torch.no_grad()
 def _takes_channels_last(network: Network) -> bool:
-    """Other people's modules may call `view` on a feature map, which that layout does not allow."""
+    for part in network.modules():
+        # oneDNN corrupts memory in the backward pass of such a layer, which begins RepVGG and MobileOne.
+        narrow = isinstance(part, nn.Conv2d) and part.in_channels < 16 and part.weight.requires_grad
+        if narrow and part.kernel_size == (1, 1) and part.stride != (1, 1):
+            return False
+    # Other people's modules may call `view` on a feature map, which this layout does not allow.
     shape = network.input_shapes[0]
     if len(shape) == 3 and any(
         type(part).__module__.partition(".")[0] not in _LIBRARIES for part in network.modules()

@@ -45,13 +45,18 @@ class Features:
     """Gives samples' activations at one split's boundary. Only those not in the cache are computed."""
 
     def __init__(
-        self, preprocessing: Preprocessing, split: Split, device: Device, digest: Callable[[Sample], bytes]
+        self,
+        preprocessing: Preprocessing,
+        split: Split,
+        device: Device,
+        digest: Callable[[Sample], bytes],
+        examples: Sequence[Sample],
     ) -> None:
         self.split, self.preprocessing, self.device = split, preprocessing, device
         self.body = Body(preprocessing, split.frozen)
         self.has_weights = split.frozen is not None and bool(split.frozen.state_dict())
         """If not, activations cost no more than decoding, and are not cached."""
-        self._digest = digest
+        self._digest, self._examples = digest, examples
         self._widths = [math.prod(shape) for shape in split.boundary_shapes]
         self.bytes_each = 4 * sum(self._widths)
         # In float32 on a CPU, onnxruntime is faster than PyTorch.
@@ -61,10 +66,14 @@ class Features:
         self._batch_size = min(max(1, budget // math.prod(preprocessing.shape)), 512)
 
     @cached_property
+    def example(self) -> Tensor:
+        """Two real inputs to export with. Noise can drive a sound network to where rounding errors explode."""
+        return next(self.preprocessing.read([self._examples[0], self._examples[-1]], 2))
+
+    @cached_property
     def exported(self) -> Converted:
         """The body as ONNX. It is made once, both to compute features and to go into the model's file."""
-        example = self.preprocessing.blank(2).random_(0, 256, generator=torch.Generator().manual_seed(0))
-        return convert(self.body, [example], "body")
+        return convert(self.body, [self.example], "body")
 
     def of(self, samples: Sequence[Sample], *, keep: bool = True, quiet: bool = False) -> tuple[Tensor, ...]:
         """A tensor for each boundary vertex, on the CPU. `keep` is whether to cache what is computed."""

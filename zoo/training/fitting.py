@@ -87,7 +87,7 @@ def solve_head(
     """Solve the output layer on all the samples, and score each of them by cross-validation."""
     split = classifier.network.split_at_output_layer()
     assert split.linear is not None
-    features = Features(classifier.preprocessing, split, device, found.digest)
+    features = Features(classifier.preprocessing, split, device, found.digest, samples)
     (values,) = features.of(samples)
     targets, fold_of = targets_of(classifier, samples), torch.from_numpy(folds(samples, FOLDS, recipe.seed))
     classes, settings = len(classifier.classes), recipe.training
@@ -131,7 +131,7 @@ def _run_loop(
         _calibrate_head(start, recipe)
     settings = _with_defaults(recipe.training, len(plan.fit), trained_start=start is not None or not is_new)
 
-    features = Features(classifier.preprocessing, network.split(), device, found.digest)
+    features = Features(classifier.preprocessing, network.split(), device, found.digest, plan.fit)
     if start and start.features.split.boundary == features.split.boundary:
         features = start.features  # it may have been converted to ONNX already
 

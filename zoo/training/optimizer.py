@@ -10,6 +10,7 @@ from torch import nn
 
 from zoo.errors import UsageError, did_you_mean
 from zoo.graph.network import Network
+from zoo.training.assembly import facts_of
 from zoo.training.recipe import Training
 
 _RATES = {"adamw": 2e-3, "adam": 1e-3, "sgd": 2e-2, "nesterov": 2e-2, "adadelta": 1.0}
@@ -26,15 +27,14 @@ def make_optimizer(
     name = settings.optimizer or "adamw"
     groups = network.parameter_groups()
     given = max(settings.epoch_rates, default=settings.learning_rate)
-    facts = network.backbone
-    from_scratch = facts is not None and not facts.pretrained
-    gentle = ((facts and facts.fine_tune_rate) or _FINE_TUNE_RATE) * _RATES[name] / _RATES["adamw"]
+    facts = facts_of(network)
+    gentle = (facts.fine_tune_rate or _FINE_TUNE_RATE) * _RATES[name] / _RATES["adamw"]
     head = set(network.output_layer.parameters()) if solved_head else set()
     default_l2 = settings.l2 if settings.l2 is not None else 0.05 if name == "adamw" else 0.0
 
     alike: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
     for group in groups:
-        fresh = (group.is_new or from_scratch) and head.isdisjoint(group.parameters)
+        fresh = (group.is_new or not facts.pretrained) and head.isdisjoint(group.parameters)
         matches = [key for key in settings.layer_rates if _within(group.name, key)]
         named = settings.layer_rates[max(matches, key=len)] if matches else None
         rates = (named, group.learning_rate, given, _RATES[name] if fresh else gentle)

@@ -98,7 +98,7 @@ class Recipe(Options):
     freeze: Annotated[tuple[str, ...], _OneOrMore] = ()
     """Vertices that are frozen with all that comes before them, or "none"."""
     seed: NonNegativeInt = Field(default=0, lt=2**32)
-    unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.02
+    unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.025
     """The share of samples of known classes that may be called unknown."""
     min_recall: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
     training: Training = Training()
