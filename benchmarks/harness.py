@@ -18,6 +18,7 @@ ZOO = str(Path(sys.executable).with_name("zoo"))
 @dataclass(frozen=True)
 class Result:
     seconds: float
+    processor_seconds: float
     peak_megabytes: float
     output: str
 
@@ -37,7 +38,8 @@ def measure(*command: object, cache: Path | None = None) -> Result:
         if status:
             raise SystemExit(f"{command} failed")
         output.seek(0)
-        return Result(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output.read())
+        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        return Result(seconds, usage.ru_utime + usage.ru_stime, megabytes, output.read())
 
 
 def peer(name: str) -> list[object]:

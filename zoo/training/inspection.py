@@ -19,6 +19,8 @@ _MUCH_SHRUNK = 6
 
 def read_data(recipe: Recipe, *, unlabelled: bool = False) -> Survey:
     dataset = registry().dataset(recipe.data, recipe.dataset)
+    if recipe.join_valid:
+        dataset = replace(dataset, train=[*dataset.train, *dataset.valid], valid=())
     if recipe.limit:
         limited = {name: capped(split, recipe.limit, recipe.seed) for name, split in dataset.splits.items()}
         dataset = replace(dataset, **limited)  # type: ignore[arg-type]

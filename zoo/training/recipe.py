@@ -88,6 +88,8 @@ class Recipe(Options):
     """Use at most this many samples of each split."""
     holdout: Share | None = None
     """The share that is set aside to measure accuracy, for data with no `test` or `valid` split."""
+    join_valid: bool = False
+    """Treat `valid` as part of `train`."""
     group: str | None = None
     backbone: Choice | None = None
     size: tuple[PositiveInt, PositiveInt] | None = None
