@@ -67,7 +67,9 @@ def _cifar_model(blocks: list[tuple[int, int]], hidden: int, size: sizes.Size) -
     network, channels = nn.Sequential(), 3
     for block, widths in enumerate(blocks, 1):
         for index, width in enumerate(widths, 1):
-            network.add_module(f"block{block}_conv{index}", Layer(nn.Conv2d(channels, width, 3), nn.ReLU()))
+            network.add_module(
+                f"block{block}_conv{index}", Layer(nn.Conv2d(channels, width, 3), nn.ReLU(True))
+            )
             channels = width
         network.add_module(f"block{block}_pool", nn.MaxPool2d(2))
         network.add_module(f"block{block}_dropout", nn.Dropout(0.25))
@@ -84,7 +86,7 @@ def _cats_dogs_net(size: sizes.Size) -> nn.Module:
     """Unlike the tutorial's, it has an activation between its dense layers and gives logits."""
     network, channels = nn.Sequential(), 3
     for index, (width, kernel) in enumerate([(16, 5), (32, 5), (16, 3), (8, 3)], 1):
-        network.add_module(f"conv{index}", Layer(nn.Conv2d(channels, width, kernel), nn.ReLU()))
+        network.add_module(f"conv{index}", Layer(nn.Conv2d(channels, width, kernel), nn.ReLU(True)))
         network.add_module(f"pool{index}", nn.MaxPool2d(2))
         channels = width
     _add_hidden_layer(network, size, 512)
@@ -96,7 +98,7 @@ def _add_hidden_layer(network: nn.Sequential, size: sizes.Size, width: int) -> N
     network.add_module("flatten", nn.Flatten())
     with torch.no_grad():
         features = network.eval()(torch.zeros(1, 3, *size)).shape[1]
-    network.add_module("fc", Layer(nn.Linear(features, width), nn.ReLU()))
+    network.add_module("fc", Layer(nn.Linear(features, width), nn.ReLU(True)))
 
 
 def _normalised(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> OrderedDict[str, nn.Module]:
