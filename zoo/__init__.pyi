@@ -7,6 +7,8 @@ from .deploy.explain import Explanation as Explanation
 from .deploy.explain import explain as explain
 from .deploy.predictor import Prediction as Prediction
 from .deploy.predictor import Predictor as Predictor
+from .deploy.variants import Export as Export
+from .deploy.variants import export as export
 from .errors import UsageError as UsageError
 from .errors import ZooError as ZooError
 from .graph.builder import GraphBuilder as GraphBuilder

@@ -48,6 +48,7 @@ for command in (
     training.train,
     predicting.predict,
     predicting.evaluate,
+    predicting.export,
     training.check,
     predicting.explain,
     training.summary,

@@ -63,6 +63,24 @@ def say_model(model: "Model") -> None:
     say(f"Report: {model.report}")
 
 
+def say_export(found: dict[str, Any]) -> None:
+    from rich.filesize import decimal
+
+    from zoo.report.wording import percent
+
+    if "count" in found:
+        names = {"accuracy": "accuracy", "confidence": "mean confidence", "flagged": "called unknown"}
+        rows = ((name, percent(found[f"original_{key}"]), percent(found[key])) for key, name in names.items())
+        say_table(
+            (f"{counted(found['count'], 'sample')} ({found['measured_on']})", "original", "new"),
+            rows,
+            numbers_from=1,
+        )
+        kept = f" {counted(len(found['float_layers']), 'sensitive layer')} stayed in float32."
+        say(f"{percent(found['agreement'])} keep their label.{kept if found['float_layers'] else ''}")
+    say(f"Model: {found['model']} ({decimal(found['bytes'])})")
+
+
 def say_evaluation(evaluation: "Evaluation") -> None:
     from zoo.report.wording import headline, percent, span
 

@@ -13,7 +13,7 @@ from zoo.errors import UsageError
 from zoo.files import whole_file
 from zoo.text import spreadsheet_cell
 from zoo_cli import options
-from zoo_cli.output import say, say_evaluation, say_json
+from zoo_cli.output import say, say_evaluation, say_export, say_json
 
 if TYPE_CHECKING:
     from zoo import Prediction, Skipped
@@ -141,3 +141,30 @@ def explain(model: str, image: str, output: str | None, label: str | None, devic
     answer = explanation.prediction
     say(f"{answer.label} {answer.confidence:.1%}{' (unknown)' if answer.unknown else ''}")
     say(f"The evidence for {explanation.label}: {explanation.path}")
+
+
+@click.command()
+@click.argument("model", type=click.Path())
+@click.option("--int8", is_flag=True, help="Smaller, and faster on a CPU.")
+@click.option("--half", is_flag=True, help="Float16, for a GPU.")
+@click.option("--fixed-size", is_flag=True, help="Take one picture, at the network's size.")
+@click.option("--data", type=click.Path(), help="What to calibrate and measure on. [default: the run's own]")
+@click.option("--max-loss", default=0.005, metavar="SHARE", show_default=True, help="Of accuracy.")
+@click.option("-o", "--output", type=click.Path(), help="The file. [default: beside model.onnx]")
+@options.device_option
+@click.option("--force", is_flag=True, help="Replace the file that -o names.")
+@options.json_option
+def export(as_json: bool, **named: Any) -> None:
+    """Write a model's file in int8, in float16 or at a fixed size.
+
+    The new file is measured beside the original, and refused if it loses too much.
+
+    \b
+    Example:
+      zoo export model --int8
+    """
+    exported = zoo.export(**named).as_dict()
+    if as_json:
+        say_json(exported)
+    else:
+        say_export(exported)

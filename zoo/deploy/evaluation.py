@@ -47,7 +47,7 @@ def evaluate(
                 f"({some(predictor.labels)}). Classes are matched by name."
             )
         whole = not (read.valid or read.test)
-        found = score(predictor, _in_models_terms(samples, read, predictor), "all" if whole else name)
+        found = score(predictor, in_models_terms(samples, read, predictor), "all" if whole else name)
         found = replace(found, skipped=[*_skipped_among(samples, read), *found.skipped])
         if not found.answers:
             raise ZooError(f"None of the samples of {data} can be read: {found.skipped[-1].reason}")
@@ -65,7 +65,7 @@ def _skipped_among(samples: Sequence[Sample], dataset: Dataset) -> list[Skipped]
     return [item for item in dataset.skipped if Path(item.path).parent not in others]
 
 
-def _in_models_terms(samples: Sequence[Sample], dataset: Dataset, predictor: Predictor) -> Sequence[Sample]:
+def in_models_terms(samples: Sequence[Sample], dataset: Dataset, predictor: Predictor) -> Sequence[Sample]:
     """Check that the samples are of the model's kind, and put a table's columns in the model's order."""
     columns = predictor.metadata.columns
     if bool(columns) != bool(dataset.columns):

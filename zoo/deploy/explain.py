@@ -105,7 +105,7 @@ def _occlude(predictor: Predictor, geometry: Geometry, picture: Image.Image, tar
     the next is shown alone. Each cell lies in two windows of each kind.
     """
     start, end, scaled = geometry.plan(np.array(picture.size[::-1]))
-    # The file cuts and scales the picture itself on each pass, so give it no more pixels than it keeps.
+    # The picture is cut and scaled on each pass, so it has no more pixels than are kept.
     pixels = np.array(_scaled(picture, min(1.0, (scaled / (end - start)).max())))
     start, end, scaled = geometry.plan(np.array(pixels.shape[:2]))
     seen = pixels[start[0] : end[0], start[1] : end[1]]
@@ -115,7 +115,8 @@ def _occlude(predictor: Predictor, geometry: Geometry, picture: Image.Image, tar
     def log_odds(content: NDArray[Any]) -> float:
         seen[:] = content
         # The other classes' probabilities keep their precision long after the target's has rounded to 1.
-        probabilities = predictor.run(pixels[None])[0][0].astype(np.float64) + 1e-45
+        probabilities = predictor.run(predictor.pixels(Image.fromarray(pixels))[None])[0][0]
+        probabilities = probabilities.astype(np.float64) + 1e-45
         return float(np.log(probabilities[target] / np.delete(probabilities, target).sum()))
 
     shape = np.sqrt(_CELLS * scaled / scaled[::-1]).round().clip(2, _CELLS // 2).astype(int)

@@ -1,22 +1,19 @@
 """Writes a classifier as one ONNX file, and checks that file against PyTorch."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
-from onnx import TensorProto, compose, helper
 from PIL import Image
 from torch import Tensor, nn
 
 from zoo.data.geometry import Geometry
 from zoo.data.samples import Sample
-from zoo.deploy.contract import FEATURES, IR_VERSION, OUTPUTS
 from zoo.deploy.convert import TOLERANCE, convert, difference
+from zoo.deploy.joining import join
 from zoo.deploy.predictor import Predictor
-from zoo.deploy.resizing import FITTED, resizing_model
+from zoo.deploy.resizing import resizing_model
 from zoo.deploy.runtime import open_session
 from zoo.errors import ZooError
 from zoo.training.classifier import Classifier, Scorer
@@ -46,53 +43,9 @@ def write_onnx(path: Path, classifier: Classifier, decision: Decision, features:
     top = convert(
         _Top(scorer, decision), [torch.from_numpy(part) for part in body.run(features.example)], "top"
     )
-    geometry = classifier.preprocessing.geometry
-    first = resizing_model(geometry).graph if geometry else _table_input(len(classifier.columns))
-
-    graph = compose.merge_graphs(first, body.model.graph, [(FITTED, "body_input_0")])
-    last = compose.add_prefix_graph(top.model.graph, "top/")
-    joints = [(given.name.replace("top/top_input", "body_output"), given.name) for given in last.input]
-    graph = compose.merge_graphs(graph, last, joints, name="classifier")
-    del graph.output[:]
-    shapes: list[list[str | int]] = [["batch", len(classifier.classes)], ["batch"], ["batch", decision.width]]
-    for name, inner, shape in zip(OUTPUTS, last.output, shapes, strict=True):
-        graph.node.append(helper.make_node("Identity", [inner.name], [name], name))
-        kind = TensorProto.BOOL if name == "unknown" else TensorProto.FLOAT
-        graph.output.append(helper.make_tensor_value_info(name, kind, shape))
-    _strip_provenance(graph)
-
-    opsets = {opset.domain: opset for part in (body, top) for opset in part.model.opset_import}
-    model = helper.make_model(
-        graph,
-        ir_version=IR_VERSION,
-        opset_imports=list(opsets.values()),
-        producer_name="zoograft",
-        producer_version=version("zoograft"),
-    )
-    helper.set_model_props(model, classifier.metadata.as_properties())
+    sources = {given.name: given.name.replace("top_input", "body_output") for given in top.model.graph.input}
+    model = join(classifier.metadata, body.model, top.model, decision.width, sources=sources)
     path.write_bytes(model.SerializeToString())
-
-
-def _table_input(width: int) -> onnx.GraphProto:
-    ends = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
-        for name in (FEATURES, FITTED)
-    ]
-    return helper.make_graph(
-        [helper.make_node("Identity", [FEATURES], [FITTED])], "table", ends[:1], ends[1:]
-    )
-
-
-def _strip_provenance(graph: onnx.GraphProto) -> None:
-    """Exporters note the stack trace of each node, which holds local paths and the user's name."""
-    del graph.value_info[:]
-    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        item.ClearField("doc_string")
-        item.ClearField("metadata_props")
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                _strip_provenance(attribute.g)
 
 
 def check_parity(

@@ -18,7 +18,7 @@ from zoo.data.decode import Unreadable
 from zoo.data.samples import Sample, Skipped
 from zoo.data.walking import picture_files
 from zoo.deploy.contract import MODEL_FILE, OUTPUTS, Metadata
-from zoo.deploy.runtime import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session
+from zoo.deploy.runtime import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session, run_bound
 from zoo.errors import UsageError, ZooError
 from zoo.parallel import cpu_count, ordered_map
 
@@ -90,7 +90,10 @@ class Predictor:
         )
         self.labels = self.metadata.labels
         self.provider: str = self._session.get_providers()[0]
-        self._batch_values = GPU_BATCH_VALUES if self.provider == CUDA else CPU_BATCH_VALUES
+        self.fixed_size = self._session.get_inputs()[0].shape[0] == 1
+        """Whether the file takes just one input at a time, at the network's size."""
+        budget = GPU_BATCH_VALUES if self.provider == CUDA else CPU_BATCH_VALUES
+        self._batch_values = 0 if self.fixed_size else budget
 
     def predict(self, inputs: Input | Iterable[Input], top: int = 5) -> list[Prediction]:
         """An answer for each input. An unreadable one raises an error; `stream` goes on instead."""
@@ -105,20 +108,34 @@ class Predictor:
         """Answers in the inputs' order, in constant memory."""
         if top < 1:
             raise UsageError(f"top must be 1 or more, not {top}.")
-        batches = self._batched(ordered_map(self._load, self._expand(inputs)))
-        many = 0 if self.provider == CUDA else _BATCHES_PER_CORE * cpu_count()
-        first = list(islice(batches, many))
-        # A few batches finish soonest if all cores share each; many, if each core takes its own.
+        items = self._expand(inputs)
+        start = list(islice(items, 2))
+        if len(start) < 2:  # starting threads would take longer than a small network does
+            for batch in self._batched(map(self._load, start)):
+                yield from self._answer(self._session, top, batch)
+            return
+        batches = self._batched(ordered_map(self._load, chain(start, items)))
         answered: Iterable[list[Prediction | Skipped]]
-        if len(first) < many or not many:
-            answered = map(partial(self._answer, self._session, top), chain(first, batches))
+        if self.provider == CUDA:  # one batch is copied while the other runs
+            answered = ordered_map(partial(self._answer, self._session, top), batches, ahead=2)
+        # A few batches finish soonest if all cores share each; many, if each core takes its own.
+        elif len(first := list(islice(batches, many := _BATCHES_PER_CORE * cpu_count()))) < many:
+            answered = map(partial(self._answer, self._session, top), first)
         else:
             answered = ordered_map(partial(self._answer, self._one_core_session, top), chain(first, batches))
         yield from chain.from_iterable(answered)
 
     def run(self, batch: NDArray[Any]) -> Sequence[NDArray[Any]]:
         """The file's own outputs for its own input: probabilities, unknown and embedding."""
-        return self._session.run(OUTPUTS, {self.metadata.input: batch})
+        return run_bound(self._session, self.metadata.input, batch, OUTPUTS)
+
+    def pixels(self, picture: Image.Image) -> NDArray[np.uint8]:
+        """What to give the file for a decoded picture."""
+        geometry = self.metadata.geometry
+        assert geometry
+        # Pictures of one size can share a batch, and the file leaves them as they are. But it would cut a
+        # region from them a second time, so then it gets the whole picture.
+        return np.asarray(picture) if geometry.region and not self.fixed_size else geometry.apply(picture)
 
     def _expand(self, inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Any] | Skipped]:
         """Each input's name and source, with folders and tables opened."""
@@ -160,9 +177,7 @@ class Predictor:
             picture = geometry.read(source)
         except Unreadable as error:
             return Skipped(name, error.reason)
-        # Pictures of one size can share a batch, and the file leaves them as they are. But it would cut a
-        # region from them a second time, so then it gets the whole picture.
-        return _Loaded(name, np.asarray(picture) if geometry.region else geometry.apply(picture))
+        return _Loaded(name, self.pixels(picture))
 
     def _batched(self, items: Iterable[_Loaded | Skipped]) -> Iterator[list[_Loaded] | Skipped]:
         batch: list[_Loaded] = []
@@ -194,7 +209,7 @@ class Predictor:
     ) -> list[Prediction | Skipped]:
         if isinstance(batch, Skipped):
             return [batch]
-        outputs = session.run(OUTPUTS, {self.metadata.input: np.stack([item.values for item in batch])})
+        outputs = run_bound(session, self.metadata.input, np.stack([item.values for item in batch]), OUTPUTS)
         answers: list[Prediction | Skipped] = []
         for item, probabilities, unknown, embedding in zip(batch, *outputs, strict=True):
             order = np.argsort(-probabilities, kind="stable")[:top]

@@ -4,25 +4,21 @@ Scaling is two matrix products that reproduce Pillow's bicubic filter. ONNX's ow
 filter, but OpenVINO then gives other pixels, as do some of onnxruntime's CUDA builds, and neither says so.
 """
 
-import itertools
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from zoo.data.geometry import Geometry
 from zoo.deploy.contract import IMAGE, IR_VERSION, OPSET
+from zoo.deploy.graphs import Graph, Value
 
 FITTED = "fitted"
 
 
 def resizing_model(geometry: Geometry) -> onnx.ModelProto:
     """A model from `image`, of any size, to `fitted`, of the network's size. Both are uint8."""
-    numbers = itertools.count()
-    main = _Graph(numbers)
-    image = _Value(IMAGE, main)
+    main = Graph("resizing")
+    image = Value(IMAGE, main)
     target = np.array([geometry.height, geometry.width])
     size = main.op("Slice", main.op("Shape", image), [1], [3])
     start, end, scaled = geometry.plan(size)
@@ -30,13 +26,13 @@ def resizing_model(geometry: Geometry) -> onnx.ModelProto:
         image, size = main.op("Slice", image, start, end, [1, 2]), end - start
 
     # Pictures that come at the right size cost nothing.
-    keep, scale = _Graph(numbers), _Graph(numbers)
+    keep, scale = main.branch(), main.branch()
     scaled = main.op("Identity", scaled)
     pixels = main.op(
         "If",
         main.op("Equal", main.op("ReduceMax", main.op("Abs", size - scaled)), [0]),
-        then_branch=keep.ending_in(keep.op("Identity", image)),
-        else_branch=scale.ending_in(_scaled(scale, image, size, scaled)),
+        then_branch=_ending_in(keep.op("Identity", image)),
+        else_branch=_ending_in(_scaled(scale, image, size, scaled)),
     )
     if geometry.fit == "pad":
         before = (target - scaled) // 2
@@ -54,7 +50,7 @@ def resizing_model(geometry: Geometry) -> onnx.ModelProto:
     return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
 
 
-def _scaled(graph: "_Graph", image: "_Value", size: "_Value", scaled: "_Value") -> "_Value":
+def _scaled(graph: Graph, image: Value, size: Value, scaled: Value) -> Value:
     """Like Pillow, scale the width first, and round to grey levels after each pass."""
     planes = graph.op("Cast", graph.op("Transpose", image, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
     rows, columns = (
@@ -71,7 +67,7 @@ def _scaled(graph: "_Graph", image: "_Value", size: "_Value", scaled: "_Value") 
     return graph.op("Transpose", graph.op("Cast", planes, to=TensorProto.UINT8), perm=[0, 2, 3, 1])
 
 
-def _filter(old: "_Value", new: "_Value") -> "_Value":
+def _filter(old: Value, new: Value) -> Value:
     """The `[new, old]` weights of Keys' cubic with a = -0.5, widened when shrinking."""
     graph, scale = old.graph, old / new
     sources, centres = (graph.op("Range", 0.5, length, 1.0) for length in (old, new))
@@ -83,62 +79,10 @@ def _filter(old: "_Value", new: "_Value") -> "_Value":
     return weights / graph.op("ReduceSum", weights, [1])
 
 
-def _rounded(values: "_Value") -> "_Value":
+def _rounded(values: Value) -> Value:
     return values.graph.op("Floor", values + 0.5).clip(0.0, 255.0)
 
 
-class _Graph:
-    """A list of nodes. A branch shares its parent's numbers, so that every name is unique."""
-
-    def __init__(self, numbers: Iterator[int]) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self._numbers = numbers
-
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> "_Value":
-        names = [self._value(given).name for given in inputs]
-        name = f"resizing/{kind}_{next(self._numbers)}"
-        self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
-        return _Value(name, self)
-
-    def ending_in(self, pixels: "_Value") -> onnx.GraphProto:
-        output = helper.make_tensor_value_info(pixels.name, TensorProto.UINT8, [None, None, None, 3])
-        return helper.make_graph(self.nodes, pixels.name, [], [output])
-
-    def _value(self, given: Any) -> "_Value":
-        if isinstance(given, _Value):
-            return given
-        array = np.asarray(given, np.float32 if isinstance(given, float) else None)
-        return self.op("Constant", value=numpy_helper.from_array(array))
-
-
-class _Value:
-    """A tensor in a graph. Arithmetic on it appends nodes."""
-
-    __array_ufunc__ = None  # so that `array * value` comes here
-
-    def __init__(self, name: str, graph: _Graph) -> None:
-        self.name, self.graph = name, graph
-
-    def __add__(self, other: Any) -> "_Value":
-        return self.graph.op("Add", self, other)
-
-    def __sub__(self, other: Any) -> "_Value":
-        return self.graph.op("Sub", self, other)
-
-    def __rsub__(self, other: Any) -> "_Value":
-        return self.graph.op("Sub", other, self)
-
-    def __mul__(self, other: Any) -> "_Value":
-        return self.graph.op("Mul", self, other)
-
-    def __truediv__(self, other: Any) -> "_Value":
-        return self.graph.op("Div", self, other)
-
-    __rmul__ = __mul__
-    __floordiv__ = __truediv__  # Div rounds positive integers down
-
-    def __getitem__(self, index: slice) -> "_Value":
-        return self.graph.op("Gather", self, [0, 1][index])
-
-    def clip(self, low: Any, high: Any) -> "_Value":
-        return self.graph.op("Min", self.graph.op("Max", self, low), high)
+def _ending_in(pixels: Value) -> onnx.GraphProto:
+    output = helper.make_tensor_value_info(pixels.name, TensorProto.UINT8, [None, None, None, 3])
+    return helper.make_graph(pixels.graph.nodes, pixels.name, [], [output])

@@ -2,11 +2,16 @@
 
 import ctypes
 import sys
+import tempfile
+from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from zoo.devices import requested_device
 from zoo.errors import ZooError
@@ -36,6 +41,28 @@ def open_session(
                     f"CUDA was asked for, but {problem}. Use `--device cpu` to do without."
                 ) from None
     return onnxruntime.InferenceSession(model, _options(threads), providers=[CPU], enable_fallback=False)
+
+
+def run_bound(
+    session: onnxruntime.InferenceSession, name: str, batch: NDArray[Any], outputs: Sequence[str]
+) -> Sequence[NDArray[Any]]:
+    """Run through IO binding, which copies the batch to its device first, while another thread's run goes on."""
+    binding = session.io_binding()
+    binding.bind_cpu_input(name, np.ascontiguousarray(batch))
+    for output in outputs:
+        binding.bind_output(output)
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()
+
+
+def simplified(model: bytes) -> bytes:
+    """The model with its constants folded, batch-norm among them, and still of standard operators."""
+    options = _options()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.TemporaryDirectory() as scratch:
+        options.optimized_model_filepath = str(path := Path(scratch, "simplified.onnx"))
+        onnxruntime.InferenceSession(model, options, providers=[CPU])
+        return path.read_bytes()
 
 
 def _options(threads: int | None = None) -> onnxruntime.SessionOptions:

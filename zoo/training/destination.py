@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from zoo.deploy.contract import MANIFEST_FILE
+from zoo.deploy.contract import EXPORT_FILES, MANIFEST_FILE
 from zoo.errors import UsageError, ZooError
 from zoo.files import flush
 
@@ -75,8 +75,8 @@ class Destination:
         self.check_free()
         real = self.path.resolve()
         if (real / MANIFEST_FILE).exists():
-            ours = {file.name for file in stage.iterdir()}
-            # What the user keeps beside a model stays.
+            ours = {file.name for file in stage.iterdir()} | EXPORT_FILES
+            # What the user keeps beside a model stays. Exports of the old model would pass for the new one's.
             shutil.copytree(
                 real,
                 stage,

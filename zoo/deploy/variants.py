@@ -1,0 +1,199 @@
+"""Other forms of a model's file: int8, float16 and fixed-size. Each is measured beside the original."""
+
+import copy
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from zoo.data.samples import Sample
+from zoo.deploy.comparison import Comparison, Trial, trial_for
+from zoo.deploy.evaluation import score
+from zoo.deploy.joining import join, take_apart
+from zoo.deploy.predictor import Predictor
+from zoo.deploy.runtime import open_session, simplified
+from zoo.errors import UsageError, ZooError
+from zoo.files import whole_file
+from zoo.progress import bar, shown, status
+from zoo.text import counted
+
+_BATCH = 8
+_MOST_IN_FLOAT = 0.6
+"""With more than this share of the work in float, int8 is no longer worth having."""
+
+
+@dataclass(frozen=True)
+class Export:
+    path: Path
+    comparison: Comparison | None = None
+    """None if no number in the network was changed."""
+    float_layers: Sequence[str] = ()
+    """The layers that int8 left as they were."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def as_dict(self) -> dict[str, Any]:
+        figures = self.comparison.as_dict() if self.comparison else {}
+        size = self.path.stat().st_size
+        return {"model": str(self.path), "bytes": size, **figures, "float_layers": list(self.float_layers)}
+
+
+def export(
+    model: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    int8: bool = False,
+    half: bool = False,
+    fixed_size: bool = False,
+    data: str | os.PathLike[str] | None = None,
+    max_loss: float = 0.005,
+    device: str | None = None,
+    force: bool = False,
+    progress: bool = False,
+) -> Export:
+    """Write a model's file in another form, beside the original unless `output` is given.
+
+    `int8` and `half` are measured on `data`, by default the run's own, and refused if they lose more than
+    `max_loss` of accuracy. With `fixed_size`, the file takes one picture of the network's size.
+    """
+    if int8 and half:
+        raise UsageError("Give --int8, which is for CPUs, or --half, which is for GPUs, but not both.")
+    if not 0 <= max_loss < 1:
+        raise UsageError(f"--max-loss is a share, as in 0.01 for one point, and not {max_loss}.")
+    with shown(progress):
+        device = "cpu" if int8 else device
+        original = Predictor(model, device)
+        kinds = [name for name, asked in (("int8", int8), ("half", half), ("fixed", fixed_size)) if asked]
+        if not kinds and output is None:
+            return Export(original.path)
+        path = _destination(original, output, kinds, force)
+        with whole_file(path) as file:
+            if not kinds:
+                file.write_bytes(original.path.read_bytes())
+                return Export(path)
+            network, write = _opened(original, file, fixed_size)
+            if not (int8 or half):
+                write(network)
+                _check_same(original, Predictor(file, device))
+                return Export(path)
+            trial = trial_for(original, data)
+            before = score(original, trial.measure, trial.split)
+            for candidate, in_float in _in_int8(network, original, trial) if int8 else _in_half(network):
+                write(candidate)
+                comparison = Comparison(before, score(Predictor(file, device), trial.measure, trial.split))
+                if not (problem := comparison.problem(max_loss)):
+                    return Export(path, comparison, in_float)
+                status(f"With {counted(len(in_float), 'layer')} in float32, {problem}.")
+            raise ZooError(
+                f"This network does not bear {kinds[0]}: {problem}. No file was written. Use {original.path}, "
+                "or raise --max-loss."
+            )
+
+
+def _destination(
+    original: Predictor, output: str | os.PathLike[str] | None, kinds: Sequence[str], force: bool
+) -> Path:
+    name = ".".join([original.path.stem, *kinds, "onnx"])
+    path = Path(output).expanduser() if output else original.path.parent
+    path = path / name if path.is_dir() else path
+    if path.suffix.lower() != ".onnx":
+        raise UsageError(f"{path} must be a folder that exists, or end in .onnx.")
+    if path.exists() and path.samefile(original.path):
+        raise UsageError(f"{path} is the original, which is never replaced. Choose another -o.")
+    if path.exists() and output and not force:
+        raise UsageError(f"{path} exists. Replace it with --force, or choose another -o.")
+    return path
+
+
+def _opened(
+    original: Predictor, file: Path, fixed_size: bool
+) -> tuple[onnx.ModelProto, Callable[[onnx.ModelProto], object]]:
+    """The original's network, and a function that writes the file with another in its place."""
+    whole = onnx.load(original.path)
+    changed = any(node.op_type == "QuantizeLinear" for node in whole.graph.node) or any(
+        tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in whole.graph.initializer
+    )
+    if changed or original.fixed_size:
+        raise UsageError(f"{original.path} is an export already. Start from the model folder.")
+    network, top = take_apart(whole)
+    width = whole.graph.output[-1].type.tensor_type.shape.dim[1].dim_value
+
+    def write(body: onnx.ModelProto) -> None:
+        parts = [_for_one_input(part) if fixed_size else part for part in (body, top)]
+        file.write_bytes(
+            join(original.metadata, parts[0], parts[1], width, fixed_size=fixed_size).SerializeToString()
+        )
+
+    return network, write
+
+
+def _for_one_input(part: onnx.ModelProto) -> onnx.ModelProto:
+    """With the batch's size known, all arithmetic on shapes becomes constants."""
+    part = copy.deepcopy(part)
+    del part.graph.value_info[:]
+    for given in part.graph.input:
+        if given.type.tensor_type.elem_type != onnx.TensorProto.INT64:  # else it is a shape, not a batch
+            given.type.tensor_type.shape.dim[0].dim_value = 1
+    return onnx.load_from_string(simplified(part.SerializeToString()))
+
+
+def _check_same(original: Predictor, fixed: Predictor) -> None:
+    geometry, random = original.metadata.geometry, np.random.default_rng(0)
+    if geometry:
+        given: Any = random.integers(0, 256, (geometry.height * 2, geometry.width * 2, 3), np.uint8)
+        given = geometry.read(given).resize((geometry.width, geometry.height))
+    else:
+        given = random.normal(size=len(original.metadata.columns))
+    (wanted,), (found,) = original.predict([given]), fixed.predict([given])
+    if np.abs(wanted.probabilities - found.probabilities).max() > 0.02:
+        raise ZooError("The fixed-size file disagrees with the original. No file was written.")
+
+
+def _in_half(network: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, list[str]]]:
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    halved = convert_float_to_float16(network, keep_io_types=True)
+    OnnxModel.graph_topological_sort(halved.graph)
+    yield halved, []
+
+
+def _in_int8(
+    network: onnx.ModelProto, original: Predictor, trial: Trial
+) -> Iterator[tuple[onnx.ModelProto, list[str]]]:
+    """First with every layer in int8, then with more and more of the most sensitive ones in float."""
+    from zoo.deploy.int8 import Int8
+
+    status(f"Calibrating on {counted(len(trial.calibrate), 'sample')}.")
+    batches = _batches(original, trial.calibrate)
+    int8 = Int8(network, batches)
+    if not int8.shares:
+        raise UsageError("This model has no layer before its head, so int8 has nothing to speed up.")
+    yield int8.network(int8.shares), []
+
+    def outputs(candidate: onnx.ModelProto) -> NDArray[Any]:
+        feed = {candidate.graph.input[0].name: batches[0]}
+        return np.concatenate(open_session(candidate.SerializeToString(), "cpu").run(None, feed), None)
+
+    exact, harm = outputs(network), {}
+    with bar("Finding sensitive layers", len(int8.shares), "layers") as advance:
+        for layer, share in int8.shares.items():
+            harm[layer] = np.square(outputs(int8.network([layer])) - exact).sum() / share
+            advance(1)
+    ranked = sorted(harm, key=lambda layer: -harm[layer])
+    in_float = np.cumsum([int8.shares[layer] for layer in ranked])
+    counts = np.searchsorted(in_float, _MOST_IN_FLOAT / np.array([16, 8, 4, 2, 1])).clip(1)
+    for count in np.unique(counts[counts < len(ranked)]):
+        yield int8.network(ranked[count:]), ranked[:count]
+
+
+def _batches(original: Predictor, samples: Sequence[Sample]) -> list[NDArray[Any]]:
+    geometry = original.metadata.geometry
+    inputs = [geometry.apply(geometry.read(s.source)) if geometry else np.asarray(s.source) for s in samples]
+    return np.array_split(np.stack(inputs), max(1, len(inputs) // _BATCH))
