@@ -14,11 +14,14 @@ from zoo.deploy.predictor import Input, Prediction, Predictor
 class Model:
     """A model folder. It can be given wherever a model's path is asked for."""
 
-    def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], device: str | None = None, metrics: dict[str, Any] | None = None
+    ) -> None:
+        """`metrics` spares reading them, from a folder that may be on another machine."""
         self.folder = Path(folder)
         self.path = self.folder / MODEL_FILE
         self.report = self.folder / REPORT_FILE
-        self.metrics: dict[str, Any] = json.loads((self.folder / METRICS_FILE).read_bytes())
+        self.metrics: dict[str, Any] = metrics or json.loads((self.folder / METRICS_FILE).read_bytes())
         self.classes: list[str] = self.metrics["classes"]
         self.accuracy: float | None = self.metrics["accuracy"]
         self.measured_on: str = self.metrics["measured_on"]

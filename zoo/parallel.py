@@ -17,10 +17,15 @@ _OWN_CGROUP = Path("/proc/self/cgroup")
 
 
 def cpu_count() -> int:
-    """The cores that this process may use, given its affinity and its container's quota."""
+    """The cores that this process may use, given its affinity, its container's quota and its fellows."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return min([cores, *_quotas()])
+    return max(1, min([cores, *_quotas()]) // fellows())
+
+
+def fellows() -> int:
+    """How many processes `torchrun` started on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
 def free_memory() -> int:

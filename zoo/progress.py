@@ -27,6 +27,16 @@ def shown(enabled: bool = True) -> Iterator[None]:
         _shown.reset(token)
 
 
+@contextmanager
+def hushed(enabled: bool) -> Iterator[None]:
+    """Show nothing for the length of the block, even inside `shown()`."""
+    token = _shown.set(_shown.get() and not enabled)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
 @cache
 def _rich_console() -> "Console":
     from rich.console import Console

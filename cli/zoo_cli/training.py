@@ -1,5 +1,6 @@
 """The commands that need PyTorch."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,8 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
       zoo train scans/ --preprocess pad:fill=255 --size 224 --min-recall defect=0.99
     """
     model = zoo.train(**options.settings(named, extra))
+    if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:
+        return  # under torchrun, the first process speaks
     if as_json:
         say_json({"model": str(model.path), **model.metrics})
     else:

@@ -169,11 +169,11 @@ def test_a_resumed_run_ends_like_an_unbroken_one(train, monkeypatch, damaged):
     monkeypatch.setattr(checkpoints, "_WORK_PER_SAVE", 0)
     begun, train_epoch = [], Loop._train_epoch
 
-    def interrupted_once(self, batches, number, weights):
+    def interrupted_once(self, batches, number, *rest):
         begun.append(number)
         if begun == [1, 2, 3]:
             raise KeyboardInterrupt
-        return train_epoch(self, batches, number, weights)
+        return train_epoch(self, batches, number, *rest)
 
     monkeypatch.setattr(Loop, "_train_epoch", interrupted_once)
     with pytest.raises(KeyboardInterrupt):

@@ -18,7 +18,6 @@ class Epoch:
     train_accuracy: float | None = None
     loss: float | None = None
     accuracy: float | None = None
-    balanced_accuracy: float | None = None
     precision: float | None = None
     """Like `recall` and `f1`, the mean over the classes."""
     recall: float | None = None

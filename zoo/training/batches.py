@@ -8,8 +8,9 @@ from torch import Tensor
 
 from zoo.cache import Store
 from zoo.data.samples import Sample
-from zoo.parallel import free_memory, ordered_map
+from zoo.parallel import fellows, free_memory, ordered_map
 from zoo.progress import bar, notice
+from zoo.training import ranks
 from zoo.training.features import Features
 
 _BLOCK_BYTES = 2**27
@@ -17,7 +18,7 @@ _BLOCK_BYTES = 2**27
 
 def memory_budget() -> int:
     """The most bytes of samples to hold at once."""
-    return free_memory() // 4
+    return free_memory() // 4 // fellows()
 
 
 class Batches:
@@ -34,8 +35,8 @@ class Batches:
         with Store() as store:
             self._keep = not self.raw and store.fits(total)
         self._resident: tuple[Tensor, ...] | None = None
-        if total <= memory_budget():
-            self._resident = (*self._load(samples, quiet=quiet), targets)
+        if ranks.from_first(lambda: total <= memory_budget()):
+            self._resident = (*self._load(samples, quiet=quiet, together=True), targets)
             if self._device.is_cuda and total <= torch.cuda.mem_get_info()[0] // 4:
                 self._resident = tuple(part.to(self._device.place) for part in self._resident)
         elif not self.raw and not self._keep and not quiet:
@@ -47,19 +48,21 @@ class Batches:
     def __len__(self) -> int:
         return len(self._samples)
 
-    def count(self, size: int) -> int:
-        """How many batches an epoch has. None has a single sample, which batch-norm can't train on."""
-        return max(1, min(math.ceil(len(self) / size), len(self) // min(size, 2)))
+    def shuffled(self, size: int) -> Sequence[Tensor]:
+        """An epoch's batches, as indices. They are of nearly equal size, and none is of one sample, which
+        batch-norm can't train on."""
+        count = min(math.ceil(len(self) / size), len(self) // min(size, 2))
+        return torch.randperm(len(self)).tensor_split(max(1, count))
 
-    def epoch(self, size: int, *, shuffle: bool) -> Iterator[tuple[Tensor, ...]]:
-        """Batches of nearly equal size, on the device. The last tensor of each is its targets."""
-        order = torch.randperm(len(self)) if shuffle else torch.arange(len(self))
+    def load(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+        """The samples of each batch of indices, on the device. The last tensor of each is its targets."""
         if self._resident:
-            for indices in order.to(self._resident[0].device).tensor_split(self.count(size)):
+            for indices in (
+                torch.cat(list(batches)).to(self._resident[0].device).split(list(map(len, batches)))
+            ):
                 yield tuple(self._device.put(part[indices]) for part in self._resident)
             return
-        batches = order.tensor_split(self.count(size))
-        step = max(1, _BLOCK_BYTES // (self._bytes_each * size))
+        step = max(1, _BLOCK_BYTES // (self._bytes_each * len(batches[0])))
         blocks = [batches[start : start + step] for start in range(0, len(batches), step)]
         # Pictures are decoded while the last block trains. Frozen layers take their turn on the device.
         for block in ordered_map(self._block, blocks, ahead=2) if self.raw else map(self._block, blocks):
@@ -68,12 +71,19 @@ class Batches:
 
     def _block(self, batches: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
         indices = torch.cat(list(batches))
-        parts = (*self._load([self._samples[i] for i in indices.tolist()], quiet=True), self.targets[indices])
+        samples = [self._samples[index] for index in indices.tolist()]
+        parts = (*self._load(samples, quiet=True, together=False), self.targets[indices])
         return list(zip(*(part.split([len(batch) for batch in batches]) for part in parts), strict=True))
 
-    def _load(self, samples: Sequence[Sample], *, quiet: bool) -> tuple[Tensor, ...]:
+    def _load(self, samples: Sequence[Sample], *, quiet: bool, together: bool) -> tuple[Tensor, ...]:
         if not self.raw:
-            return self._features.of(samples, keep=self._keep, quiet=quiet)
+            return self._features.of(samples, keep=self._keep, quiet=quiet, together=together)
+        if not together:
+            return (self._decoded(samples, quiet),)
+        own = range(ranks.rank(), len(samples), ranks.count())
+        return (ranks.gathered(self._decoded([samples[index] for index in own], quiet), own, len(samples)),)
+
+    def _decoded(self, samples: Sequence[Sample], quiet: bool) -> Tensor:
         inputs = self._features.preprocessing.blank(len(samples))
         with bar("Decoding", 0 if quiet else len(samples)) as advance:
             for place, batch in zip(
@@ -81,4 +91,4 @@ class Batches:
             ):
                 place.copy_(batch)
                 advance(len(batch))
-        return (inputs,)
+        return inputs

@@ -1,15 +1,18 @@
 """Where PyTorch runs, and at what precision."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from zoo.devices import requested_device
-from zoo.errors import ZooError
-from zoo.parallel import cpu_count
+from zoo.errors import UsageError, ZooError
+from zoo.parallel import cpu_count, fellows
+from zoo.text import counted
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,19 @@ class Device:
         return torch.autocast(self.place.type, self.dtype if mixed else None, enabled=mixed)
 
     def put(self, tensor: Tensor) -> Tensor:
-        """Start a copy to the device, without waiting for it."""
-        if self.is_cuda and not tensor.is_cuda:
-            return tensor.pin_memory().to(self.place, non_blocking=True)
-        return tensor
+        """Start a copy to the device. It has a stream of its own, so it runs beside the last batch's work."""
+        if not self.is_cuda or tensor.is_cuda:
+            return tensor
+        with torch.cuda.stream(self._copies):
+            copy = tensor.pin_memory().to(self.place, non_blocking=True)
+        work = torch.cuda.current_stream(self.place)
+        work.wait_stream(self._copies)
+        copy.record_stream(work)
+        return copy
+
+    @cached_property
+    def _copies(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream(self.place)
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.place) if self.is_cuda else "CPU"
@@ -47,7 +59,18 @@ def choose_device(device: str | None, precision: str = "auto") -> Device:
         raise ZooError(f"CUDA was asked for, but {cause}. Use `--device cpu` to do without.")
     if precision == "auto":
         precision = _fastest_precision(cuda)
-    return Device(torch.device("cuda" if cuda else "cpu"), getattr(torch, precision))
+    return Device(
+        torch.device("cuda", _own_gpu()) if cuda else torch.device("cpu"), getattr(torch, precision)
+    )
+
+
+def _own_gpu() -> int:
+    if fellows() > torch.cuda.device_count():
+        raise UsageError(
+            f"{fellows()} processes were started for {counted(torch.cuda.device_count(), 'GPU')}. "
+            "Use `torchrun --nproc-per-node gpu`."
+        )
+    return int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
 
 
 def _fastest_precision(cuda: bool) -> str:
@@ -63,10 +86,15 @@ def _fastest_precision(cuda: bool) -> str:
 @contextmanager
 def running_on(device: Device, seed: int) -> Iterator[None]:
     """Seed PyTorch and fit its threads to the container, and give the caller's own state back afterwards."""
-    threads = torch.get_num_threads()
+    threads, tunes = torch.get_num_threads(), torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = True  # batches have few shapes, so choosing their kernels pays
     torch.set_num_threads(min(threads, cpu_count()))
     try:
-        with torch.random.fork_rng([device.place] if device.is_cuda else []), torch.enable_grad():
+        with (
+            torch.cuda.device(device.place if device.is_cuda else -1),
+            torch.random.fork_rng([device.place] if device.is_cuda else []),
+            torch.enable_grad(),
+        ):
             torch.manual_seed(seed)
             yield
     except torch.OutOfMemoryError as error:
@@ -76,3 +104,4 @@ def running_on(device: Device, seed: int) -> Iterator[None]:
         ) from error
     finally:
         torch.set_num_threads(threads)
+        torch.backends.cudnn.benchmark = tunes

@@ -21,6 +21,7 @@ from zoo.graph.split import Split
 from zoo.parallel import ordered_map
 from zoo.progress import bar, status
 from zoo.text import counted
+from zoo.training import ranks
 from zoo.training.device import Device
 from zoo.training.preprocessing import Preprocessing
 
@@ -75,14 +76,30 @@ class Features:
         """The body as ONNX. It is made once, both to compute features and to go into the model's file."""
         return convert(self.body, [self.example], "body")
 
-    def of(self, samples: Sequence[Sample], *, keep: bool = True, quiet: bool = False) -> tuple[Tensor, ...]:
-        """A tensor for each boundary vertex, on the CPU. `keep` is whether to cache what is computed."""
+    def of(
+        self, samples: Sequence[Sample], *, keep: bool = True, quiet: bool = False, together: bool = True
+    ) -> tuple[Tensor, ...]:
+        """A tensor for each boundary vertex, on the CPU. `keep` is whether to cache what is computed.
+
+        With `together`, all processes are asking for these samples, and share the work out.
+        """
+        if together and self.has_weights and ranks.count() > 1:
+            # By content, so that a picture stays with the machine that has cached it.
+            lots = (int.from_bytes(self._digest(sample)[:4]) % ranks.count() for sample in samples)
+            own = [index for index, lot in enumerate(lots) if lot == ranks.rank()]
+            rows = ranks.gathered(self._rows([samples[i] for i in own], keep, quiet), own, len(samples))
+        else:
+            rows = self._rows(samples, keep, quiet)
+        parts = zip(rows.split(self._widths, 1), self.split.boundary_shapes, strict=True)
+        return tuple(part.unflatten(1, tuple(shape)) for part, shape in parts)
+
+    def _rows(self, samples: Sequence[Sample], keep: bool, quiet: bool) -> Tensor:
         rows = torch.empty(len(samples), sum(self._widths))
         cached = self.has_weights
         keys = [self._key + self._digest(sample) for sample in samples] if cached else []
         with Store() as store:
             missing = self._fill_from(store, keys, rows) if cached else list(range(len(samples)))
-            if cached and not quiet:
+            if cached and not quiet and samples:
                 known = len(samples) - len(missing)
                 status(f"Features: {counted(len(missing), 'sample')} to compute, {known:,} from the cache.")
             with bar("Computing features", 0 if quiet else len(missing)) as advance:
@@ -99,8 +116,7 @@ class Features:
                         store.put_many((keys[i], rows[i].numpy().tobytes()) for i in indices)
                     done += len(values)
                     advance(len(values))
-        parts = zip(rows.split(self._widths, 1), self.split.boundary_shapes, strict=True)
-        return tuple(part.unflatten(1, tuple(shape)) for part, shape in parts)
+        return rows
 
     def release(self) -> None:
         """Free the device, which onnxruntime is about to need."""

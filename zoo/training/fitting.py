@@ -24,6 +24,7 @@ from zoo.training.decision import HeldOut
 from zoo.training.device import Device
 from zoo.training.features import Features, to_device
 from zoo.training.loop import Loop
+from zoo.training.memory import reusing_memory
 from zoo.training.novelty import Distance
 from zoo.training.optimizer import check_settings
 from zoo.training.plan import Plan
@@ -141,7 +142,7 @@ def _run_loop(
     train = batches(plan.fit, raw=settings.augment is not None)
     valid = batches(plan.choose) if plan.choose else None
     reference = batches(_some_of_each_class(plan.fit, classes, recipe.seed), quiet=True)
-    with _on_device(classifier, features):
+    with _on_device(classifier, features), reusing_memory():
         loop = Loop(network, features, settings, solved_head=start is not None)
         epochs, kept = loop.run(train, valid, Checkpoint(key), recipe.seed)
         distance = Distance(

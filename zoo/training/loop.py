@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -12,12 +13,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zoo.errors import ZooError
+from zoo.errors import UsageError, ZooError
 from zoo.graph.network import Network
 from zoo.progress import bar, status
 from zoo.protocols import OwnLoss
 from zoo.report.metrics import class_figures, confusion_matrix
 from zoo.report.run import Epoch
+from zoo.training import ranks
 from zoo.training.augmentation import augment
 from zoo.training.batches import Batches
 from zoo.training.calibration import class_weights
@@ -42,6 +44,8 @@ class Loop:
         self._network, self._features, self._settings = network, features, settings
         self._device = features.device
         self._trainable = features.split.trainable
+        self._scorer = Scorer(self._trainable, network.output_layer)
+        self._learner = ranks.data_parallel(self._scorer)
         self._classes = network.output_shapes[0][0]
         # Fused SGD leaves its momentum unset if float16 overflows at the first step.
         fused = self._device.is_cuda and self._device.dtype != torch.float16
@@ -60,7 +64,7 @@ class Loop:
             "optimizer": self._optimizer,
             "scaler": self._scaler,
         }
-        if state := checkpoint.load():
+        if state := ranks.from_first(checkpoint.load):
             for name, part in parts.items():
                 part.load_state_dict(state[name])
             history, best = [Epoch(**epoch) for epoch in state["history"]], state["best"]
@@ -70,43 +74,55 @@ class Loop:
             status(history[0].line(self._epochs))
 
         while (number := len(history)) <= self._epochs and not self._out_of_patience(history):
-            # Each epoch has a seed of its own, so that a resumed run repeats an unbroken one.
-            torch.manual_seed(seed * 100_003 + number)
             start = time.perf_counter()
-            figures = self._train_epoch(train, number, weights)
+            # Each epoch has a seed of its own, so that a resumed run repeats an unbroken one.
+            figures = self._train_epoch(train, number, weights, seed * 100_003 + number)
             history.append(
                 Epoch(number, seconds=time.perf_counter() - start, **figures, **self._validate(valid))
             )
             status(history[-1].line(self._epochs))
             if self._best(history) == number:
                 best = self._snapshot()
-            state = {name: part.state_dict() for name, part in parts.items()}
-            checkpoint.save({**state, "best": best, "history": [asdict(epoch) for epoch in history]})
+            if ranks.is_first():
+                state = {name: part.state_dict() for name, part in parts.items()}
+                checkpoint.save({**state, "best": best, "history": [asdict(epoch) for epoch in history]})
         self._trainable.load_state_dict(best)
         return history, self._best(history)
 
-    def _train_epoch(self, train: Batches, number: int, weights: Tensor) -> dict[str, Any]:
+    def _train_epoch(self, train: Batches, number: int, weights: Tensor, seed: int) -> dict[str, Any]:
         self._trainable.train()
-        steps = train.count(self._batch_size)
+        torch.manual_seed(seed)
+        batches = train.shuffled(self._batch_size)
+        if len(batches[-1]) < ranks.count():
+            raise UsageError(
+                f"A batch of {len(batches[-1])} can't be shared among {ranks.count()} processes. Raise --batch-size."
+            )
+        # The processes share each batch, and draw dropout and augmentation of their own.
+        own = [batch[ranks.rank() :: ranks.count()] for batch in batches]
+        if not ranks.is_first():
+            torch.manual_seed(seed + (ranks.rank() << 50))
+        steps = len(batches)
         record = torch.zeros(2, steps, device=self._device.place)
         with bar(f"Epoch {number}/{self._epochs}", len(train), "samples") as advance:
-            for step, (*inputs, targets) in enumerate(train.epoch(self._batch_size, shuffle=True)):
+            for step, (*inputs, targets) in enumerate(train.load(own)):
                 factor = rate_factor(
                     self._settings, number, (number - 1 + (step + 0.5) / steps) / self._epochs
                 )
                 for group in self._optimizer.param_groups:
                     group["lr"] = group["peak"] * factor
                 logits, _ = self._forward(inputs, raw=train.raw, training=True)
-                loss = self._loss(logits, targets, weights)
+                share = len(targets) / len(batches[step])
+                loss = self._loss(logits, targets, weights) * share
                 self._optimizer.zero_grad()
-                self._scaler.scale(loss).backward()
+                self._scaler.scale(loss * ranks.count()).backward()  # their gradients are averaged
                 self._scaler.step(self._optimizer)
                 self._scaler.update()
-                record[0, step], record[1, step] = loss.detach(), (logits.argmax(1) == targets).float().mean()
+                record[0, step] = loss.detach()
+                record[1, step] = (logits.argmax(1) == targets).float().mean() * share
                 if not self._device.is_cuda or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
                     _check_finite(loss.item())
-                advance(len(targets))
-        losses, accuracies = record.tolist()
+                advance(len(batches[step]))
+        losses, accuracies = ranks.add_up(record).tolist()
         means = {"train_loss": sum(losses) / steps, "train_accuracy": sum(accuracies) / steps}
         return {**means, "step_losses": losses, "step_accuracies": accuracies}
 
@@ -120,8 +136,11 @@ class Loop:
                 if frozen := self._features.split.frozen:
                     with self._device.autocast():
                         inputs = frozen(*inputs)
-        with self._device.autocast():
-            logits, embedding = Scorer(self._trainable, self._network.output_layer)(*inputs)
+        with (
+            self._device.autocast(),
+            ranks.SharedBatchNorm() if training and ranks.count() > 1 else nullcontext(),
+        ):
+            logits, embedding = (self._learner if training else self._scorer)(*inputs)
         return logits.float(), embedding.float()
 
     def _loss(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -135,12 +154,15 @@ class Loop:
     def outputs(self, batches: Batches) -> tuple[Tensor, Tensor]:
         """Every sample's logits and embedding, in order, on the CPU."""
         self._trainable.eval()
+        own = range(ranks.rank(), len(batches), ranks.count())
         parts = []
-        with bar("Validating", len(batches), "samples") as advance:
-            for *inputs, targets in batches.epoch(max(self._batch_size, 32), shuffle=False):
+        with bar("Validating", len(own), "samples") as advance:
+            # A process that is left with no sample runs one all the same, to learn the outputs' shapes.
+            for *inputs, targets in batches.load(torch.tensor(own or [0]).split(max(self._batch_size, 32))):
                 parts.append(self._forward(inputs, raw=batches.raw, training=False))
                 advance(len(targets))
-        logits, embeddings = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
+        columns = (torch.cat(column).cpu()[: len(own)] for column in zip(*parts, strict=True))
+        logits, embeddings = (ranks.gathered(column, own, len(batches)) for column in columns)
         _check_finite(logits.abs().max().item())
         return logits, embeddings
 
@@ -157,7 +179,6 @@ class Loop:
             "accuracy": int(confusion.trace()) / len(targets),
             "precision": precision,
             "recall": recall,
-            "balanced_accuracy": recall,
             "f1": f1,
             "confusion": confusion.tolist() if self._classes <= 20 else None,
         }
@@ -168,7 +189,7 @@ class Loop:
             return history[-1].number
 
         def merit(epoch: Epoch) -> tuple[float, float]:
-            accuracy = epoch.balanced_accuracy if self._settings.balanced else epoch.accuracy
+            accuracy = epoch.recall if self._settings.balanced else epoch.accuracy
             return (accuracy or 0) if self._settings.keep == "accuracy" else 0, -(epoch.loss or 0)
 
         return max(history, key=merit).number

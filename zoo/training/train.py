@@ -10,6 +10,7 @@ from zoo.graph.fingerprint import fingerprint, state_digest
 from zoo.graph.network import Network
 from zoo.model import Model
 from zoo.progress import collected_notices, shown, status
+from zoo.training import ranks
 from zoo.training.assembly import assemble
 from zoo.training.checkpoints import Checkpoint
 from zoo.training.classifier import Classifier
@@ -43,41 +44,59 @@ def train(
     asked = resolve_recipe(recipe, {**settings, "data": data})
     destination = Destination(output, asked.run_name, force)
     hardware = choose_device(device, asked.training.precision)
-    with shown(progress), collected_notices() as notices, running_on(hardware, asked.seed):
+    with (
+        shown(progress),
+        collected_notices() as notices,
+        running_on(hardware, asked.seed),
+        ranks.joined(hardware.place),
+    ):
         survey = read_data(asked)
         check_trainable(survey, asked.data or asked.run_name)
         classifier, settled = assemble(asked, survey, network)
         check_shrinking(survey, classifier.preprocessing.geometry)
         key = _run_key(settled, survey, classifier, hardware)
+        ranks.check_alike(_samples(survey))
         # The code inside a caller's own network is not in the key, so such a run is never taken for finished.
-        for folder in destination.earlier_runs() if (output or recipe) and network is None else ():
-            if holds_run(folder, key):
-                status(f"{folder} already holds this very run. Use --force to train it again.")
-                return Model(folder, device)
-        destination.check_free()
+        may_reuse = bool(output or recipe) and network is None
+        if not ranks.from_first(lambda: may_reuse and _is_finished(destination, key)):
+            ranks.from_first(destination.check_free)
+            plan = plan_splits(survey, settled, steps=needs_steps(classifier, settled))
+            status(f"Training {len(classifier.classes)} classes on {classifier.backbone} ({hardware}).")
+            fit = fit_weights(classifier, plan, settled, hardware, survey, key)
+            if ranks.is_first():
+                decision = Decision(fit.held_out, fit.distance, classifier.classes, settled)
+                with destination.staged() as folder:
+                    write_network(folder, classifier, decision, key)
+                    Results(classifier, decision, fit, plan, survey, settled).write(folder, notices)
+                Checkpoint(key).discard()
+        path, metrics = ranks.from_first(lambda: (str(destination.path), Model(destination.path).metrics))
+    return Model(path, device, metrics)
 
-        plan = plan_splits(survey, settled, steps=needs_steps(classifier, settled))
-        status(f"Training {len(classifier.classes)} classes on {classifier.backbone} ({hardware}).")
-        fit = fit_weights(classifier, plan, settled, hardware, survey, key)
-        decision = Decision(fit.held_out, fit.distance, classifier.classes, settled)
-        with destination.staged() as folder:
-            write_network(folder, classifier, decision, key)
-            Results(classifier, decision, fit, plan, survey, settled).write(folder, notices)
-    Checkpoint(key).discard()
-    return Model(destination.path, device)
+
+def _is_finished(destination: Destination, key: str) -> bool:
+    """If an earlier folder holds this run, it becomes the destination."""
+    for folder in destination.earlier_runs():
+        if holds_run(folder, key):
+            status(f"{folder} already holds this very run. Use --force to train it again.")
+            destination.path = folder
+            return True
+    return False
+
+
+def _samples(survey: Survey) -> list[list[tuple[str | None, str | None, str]]]:
+    splits = survey.dataset.splits.values()
+    return [
+        [(sample.label, sample.group, survey.digest(sample).hex()) for sample in split] for split in splits
+    ]
 
 
 def _run_key(recipe: Recipe, survey: Survey, classifier: Classifier, device: Device) -> str:
     """A hash of all that decides a run's result, and of nothing else."""
-    samples = [
-        [(sample.label, sample.group, survey.digest(sample).hex()) for sample in split]
-        for split in survey.dataset.splits.values()
-    ]
     settings = recipe.model_dump(mode="json", exclude={"data", "description"})
     facts = (
         version("zoograft"),
         settings,
-        samples,
+        _samples(survey),
         classifier.columns,
         len(survey.dataset.skipped),
         str(device),

@@ -1,0 +1,138 @@
+"""The processes that `torchrun` starts. Each function also serves a lone process, for which it does nothing."""
+
+import io
+import os
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from zoo.errors import ZooError
+from zoo.progress import hushed
+
+Value = TypeVar("Value")
+_PATIENCE = timedelta(hours=12)
+"""The others wait while the first process exports and evaluates."""
+_PART_BYTES = 2**28
+
+
+@contextmanager
+def joined(place: torch.device) -> Iterator[None]:
+    """Join the other processes for the length of the block, and leave the talking to the first."""
+    starts = int(os.environ.get("WORLD_SIZE", "1")) > 1 and count() == 1
+    if starts:
+        backend = "cpu:gloo,cuda:nccl" if place.type == "cuda" and distributed.is_nccl_available() else "gloo"
+        distributed.init_process_group(backend, timeout=_PATIENCE)
+    try:
+        with hushed(not is_first()):
+            yield
+    finally:
+        if starts:
+            distributed.destroy_process_group()
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if count() > 1 else 0
+
+
+def is_first() -> bool:
+    return rank() == 0
+
+
+def from_first(work: Callable[[], Value]) -> Value:
+    """Only the first process does the work. All get its result, which is plain data and tensors."""
+    if count() == 1:
+        return work()
+    file = io.BytesIO()
+    torch.save(work() if is_first() else None, file)
+    size = torch.tensor(file.tell())
+    distributed.broadcast(size, 0)
+    data = bytearray(file.getvalue() if is_first() else int(size))
+    distributed.broadcast(torch.frombuffer(data, dtype=torch.uint8), 0)
+    return torch.load(io.BytesIO(data), "cpu", weights_only=True)
+
+
+def check_alike(samples: object) -> None:
+    if count() > 1 and (own := zlib.crc32(ascii(samples).encode())) != from_first(lambda: own):
+        raise ZooError(f"Process {rank()} found other data than the first. Give every machine the same copy.")
+
+
+def add_up(tensor: Tensor) -> Tensor:
+    """Replace a tensor by the sum of all processes'."""
+    if count() > 1:
+        for part in tensor.view(-1).split(_PART_BYTES // tensor.element_size()):
+            distributed.all_reduce(part)
+    return tensor
+
+
+def gathered(rows: Tensor, positions: Sequence[int], total: int) -> Tensor:
+    """All processes' rows, each at its position. Every position must belong to exactly one process."""
+    if count() == 1:
+        return rows
+    whole = rows.new_zeros(total, *rows.shape[1:])
+    whole[list(positions)] = rows
+    return add_up(whole)
+
+
+def data_parallel(module: nn.Module) -> nn.Module:
+    return (
+        nn.parallel.DistributedDataParallel(module, broadcast_buffers=False, static_graph=True)
+        if count() > 1
+        else module
+    )
+
+
+class SharedBatchNorm(TorchFunctionMode):
+    """Inside this mode, batch-norm takes its statistics from all processes' samples.
+
+    PyTorch's `SyncBatchNorm` needs a GPU, and swapping it in drops the activation of timm's norms.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (_batch_norm if func is functional.batch_norm else func)(*args, **kwargs or {})
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        return add_up(tensor.clone(memory_format=torch.contiguous_format))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        return _Sum.forward(ctx, gradients[0])
+
+
+def _batch_norm(
+    values: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    if not training:
+        return functional.batch_norm(values, running_mean, running_var, weight, bias, False, momentum, eps)
+    shape = (-1, *[1] * (values.dim() - 2))
+    variance, mean = torch.var_mean(values.float(), (0, *range(2, values.dim())), correction=0)
+    # In float64, since the variance is a difference of these sums.
+    moments = torch.stack([torch.ones_like(mean), mean, variance + mean.double().square()])
+    number, total, squares = _Sum.apply(moments * (values.numel() // values.shape[1]))
+    mean, variance = (total / number).float(), (squares / number - (total / number).square()).float()
+    if running_mean is not None and running_var is not None:
+        running_mean.lerp_(mean.detach(), momentum)
+        running_var.lerp_((variance * number / (number - 1)).detach().float(), momentum)
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    shift = (0 if bias is None else bias) - mean * scale
+    return torch.addcmul(shift.view(shape), values, scale.view(shape)).to(values.dtype)
