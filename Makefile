@@ -9,7 +9,7 @@ export DATA
 demo: .venv/.installed
 	$(BIN)/python -m zoo_cli.demo "$$DATA"
 
-test: .venv/.dev
+test: .venv/.dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest
 
 lint: .venv/.dev
@@ -19,7 +19,14 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 benchmark: .venv/.benchmark
-	$(BIN)/python benchmarks/main_job.py "$$DATA"
+	$(BIN)/python benchmarks/speed.py "$$DATA"
+
+tests/node/node_modules: tests/node/package.json
+	npm install --prefix tests/node --no-package-lock --no-audit --no-fund
+	touch $@
+
+docs/commands.md: $(wildcard cli/zoo_cli/*.py) .venv/.installed
+	$(BIN)/python -m zoo_cli.reference > $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

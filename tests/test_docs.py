@@ -11,6 +11,7 @@ from PIL import Image
 import zoo
 from zoo.training.recipe import Recipe, Training
 from zoo_cli.main import zoo as command
+from zoo_cli.reference import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -32,6 +33,8 @@ def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
     for language, text in blocks:
         if language == "python":
             exec(text, names)
+            for name in re.findall(r"def (test_\w+)", text):
+                names[name]()
         elif language == "toml" and "[project" not in text:
             Path("example.toml").write_text(text)
             zoo.train(recipe="example.toml", size=32)
@@ -44,6 +47,10 @@ def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
                 assert result.exit_code == 0, result.output
                 if target:
                     Path(target).write_text(result.stdout)
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text("utf-8") == reference(), "run `make docs/commands.md`"
 
 
 def test_every_recipe_key_is_documented():

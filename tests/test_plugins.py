@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,8 @@ import pytest
 import zoo
 from zoo.registry import Registry
 
-EXAMPLE = Path(__file__).parents[1] / "plugins/example"
+ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "plugins/example"
 
 
 class Misspelt:
@@ -65,18 +68,57 @@ def test_a_plugin_that_fails_to_import_is_named(tmp_path, monkeypatch):
     assert registry.entries("backbones")
 
 
-def test_the_example_package_trains_and_its_model_outlives_it(tmp_path):
-    site = tmp_path / "site"
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]
-    subprocess.run([*pip, "--target", site, EXAMPLE], check=True)
-    command = [sys.executable, "-c", "from zoo_cli.main import main; main()", "train", "--recipe", "stripes"]
-    environment = {**os.environ, "PYTHONPATH": str(site)}
-    output = subprocess.run(
-        [*command, "-o", tmp_path / "model", "--json"], env=environment, stdout=subprocess.PIPE, check=True
-    )
-    assert json.loads(output.stdout)["accuracy"] == 1
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+ZOO = [sys.executable, "-m", "zoo_cli"]
+CHECKS = """
+from zoo import testing
+testing.check_backbone("stripe-net", width=4)
+testing.check_head("focal")
+testing.check_preprocessor("levels")
+testing.check_dataset("stripes", count=10)
+testing.check_recipe("stripes")
+"""
 
-    # This process never had the package.
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a command that also sees the packages which pip has put under `--prefix tmp_path`."""
+    site = sysconfig.get_path("purelib", vars={"base": tmp_path})
+
+    def run(*command):
+        environment = {**os.environ, "PYTHONPATH": site}
+        return subprocess.run(
+            command, env=environment, cwd=tmp_path, stdout=subprocess.PIPE, check=True
+        ).stdout
+
+    return run
+
+
+def test_the_manuals_first_plugin(run, tmp_path, colours):
+    page = (ROOT / "docs/plugins.md").read_text("utf-8")
+    (tmp_path / "mine").mkdir()
+    for language, name in (("toml", "pyproject.toml"), ("python", "zoo_mine.py")):
+        text = re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
+        (tmp_path / "mine" / name).write_text(text)
+    assert len(text.splitlines()) < 20
+    run(*PIP, "install", "--no-build-isolation", "--prefix", tmp_path, "./mine")
+    found = run(
+        *ZOO, "train", colours, "--backbone", "identity", "--size", "2", "--head", "tanh:width=5", "--json"
+    )
+    assert json.loads(found)["trainable_parameters"] == 13 * 5 + 6 * 3
+
+
+def test_the_example_package_trains_and_its_model_outlives_it(run, tmp_path):
+    run(*PIP, "install", "--no-deps", "--no-build-isolation", "--prefix", tmp_path, EXAMPLE)
+    assert json.loads(run(*ZOO, "train", "--recipe", "stripes", "-o", "model", "--json"))["accuracy"] == 1
+    run(sys.executable, "-c", CHECKS)
+    # pip leaves alone what lies outside its own environment, so it is told that this is the one.
+    as_prefix = (
+        f"import runpy, sys; sys.prefix = {str(tmp_path)!r}; runpy.run_module('pip', run_name='__main__')"
+    )
+    run(sys.executable, "-c", as_prefix, "uninstall", "--yes", "zoo-example")
+    assert b"zoo-example" not in run(*ZOO, "plugins")
+
     stripes = np.broadcast_to((128 + 20 * np.sin(np.arange(24)))[:, None, None], (24, 24, 3)).astype(np.uint8)
     answers = zoo.Predictor(tmp_path / "model").predict([stripes, stripes.transpose(1, 0, 2)])
     assert [answer.label for answer in answers] == ["across", "down"]

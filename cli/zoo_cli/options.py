@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from zoo.devices import DEVICES
 
@@ -43,6 +44,24 @@ class PluginChoice(click.ParamType):  # type: ignore[type-arg]
             return {"name": value}
         return {**read_pairs(re.split(r",\s*(?=\w+=)", match[2])), "name": match[1]}
 
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        kinds = {"source": "backbones", "preprocess": "preprocessors"}
+        return _completions(kinds.get(param.name or "", f"{param.name}s"), incomplete)
+
+
+def _completions(kind: str, incomplete: str) -> list[CompletionItem]:
+    """The plugins whose names begin so, or else files."""
+    from zoo.protocols import BackboneFamily
+    from zoo.registry import registry
+
+    specs = (entry.spec for entry in registry().entries(kind) if not isinstance(entry.spec, BackboneFamily))
+    found = [
+        CompletionItem(spec.name, help=spec.summary) for spec in specs if spec.name.startswith(incomplete)
+    ]
+    return found or [CompletionItem(incomplete, type="file")]
+
 
 PLUGIN = PluginChoice()
 
@@ -53,7 +72,10 @@ backbone_option = click.option("--backbone", type=PLUGIN, help="A name or a path
 head_option = click.option("--head", type=PLUGIN, help="[default: linear]")
 size_option = click.option("--size", metavar="PX|WxH", help="[default: the backbone's own]")
 recipe_option = click.option(
-    "--recipe", metavar="NAME|FILE", help="Settings from a recipe. Other options win."
+    "--recipe",
+    metavar="NAME|FILE",
+    help="Settings from a recipe. Other options win.",
+    shell_complete=lambda _context, _parameter, text: _completions("recipes", text),
 )
 group_option = click.option(
     "--group",

@@ -164,6 +164,26 @@ def test_every_command_has_an_example(name):
     assert f"  zoo {name}" in run(name, "--help").stdout.partition("Example")[2]
 
 
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("ex", ["explain", "export"]),
+        ("train --fre", ["--freeze"]),
+        ("train --backbone resnet", ["resnet18", "resnet50"]),
+        ("train --preprocess z", ["zca"]),
+        ("train --recipe two", ["two-animals"]),
+        ("list he", ["heads"]),
+    ],
+)
+def test_shell_completion(typed, offered):
+    shell = {
+        "_ZOO_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"zoo {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+    }
+    assert sorted(CliRunner().invoke(zoo, env=shell).output.split()) == [f"plain,{word}" for word in offered]
+
+
 def test_running_a_file_and_listing_never_import_torch(trained):
     commands = [
         ["predict", str(trained.folder), str(trained.data / "valid")],

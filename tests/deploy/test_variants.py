@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import onnx
 import pytest
-import torch
 from click.testing import CliRunner
 from PIL import Image
 
@@ -29,18 +28,6 @@ def operators(file):
 @pytest.fixture
 def model(trained, tmp_path):
     return shutil.copytree(trained.folder, tmp_path / "model")
-
-
-@pytest.fixture(scope="module")
-def transformer(tmp_path_factory, trained):
-    from timm.models import VisionTransformer
-
-    torch.manual_seed(0)
-    module = VisionTransformer(img_size=16, patch_size=4, embed_dim=48, depth=2, num_heads=2, num_classes=0)
-    network = zoo.GraphBuilder(module, input_shape=(3, 16, 16)).replace_head(zoo.Dense(3)).freeze_features()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ZOO_CACHE", str(root := tmp_path_factory.mktemp("transformer")))
-        return zoo.train(trained.data, root / "model", network=network.build())
 
 
 @pytest.mark.parametrize(
