@@ -37,7 +37,7 @@ def weights(model):
     }
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "nesterov", "adam", "adamw", "adadelta"])
+@pytest.mark.parametrize("optimizer", ["sgd", "nesterov", "adam", "adamw", "adadelta", "muon"])
 def test_each_optimiser_learns_from_scratch(train, optimizer):
     model = train(backbone="small-cnn", size=16, optimizer=optimizer, epochs=12, batch_size=8)
     epochs = model.metrics["epochs"]
@@ -240,6 +240,7 @@ def test_rates_go_by_name_then_by_layer_then_by_setting(tiny):
         ({"schedule": "constant"}, [1, 1, 1, 1]),
         ({"schedule": "cosine"}, [1, 0.9045, 0.3455, 0]),
         ({"schedule": "one_cycle"}, [0.04, 1, 0.5, 0]),
+        ({"schedule": "linear"}, [0, 0.8421, 0.4211, 0]),
         ({"epoch_rates": [0.2, 0.1]}, [1, 0.5, 0.5, 0.5]),
     ],
 )

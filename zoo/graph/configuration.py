@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from zoo.options import Options
 
-Optimizer: TypeAlias = Literal["sgd", "nesterov", "adam", "adamw", "adadelta"]
+Optimizer: TypeAlias = Literal["sgd", "nesterov", "adam", "adamw", "adadelta", "muon"]
 Activation: TypeAlias = Literal["identity", "relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu", "elu"]
 Init: TypeAlias = Literal["xavier", "relu", "zero"] | Annotated[float, Field(gt=0)]
 """A named scheme, or the standard deviation of normal weights."""

@@ -11,13 +11,16 @@ from torch import nn
 from zoo.errors import UsageError, did_you_mean
 from zoo.graph.network import Network
 from zoo.training.assembly import facts_of
+from zoo.training.muon import Muon
 from zoo.training.recipe import Training
 
-_RATES = {"adamw": 2e-3, "adam": 1e-3, "sgd": 2e-2, "nesterov": 2e-2, "adadelta": 1.0}
+_RATES = {"adamw": 2e-3, "adam": 1e-3, "sgd": 2e-2, "nesterov": 2e-2, "adadelta": 1.0, "muon": 5e-2}
 """For layers that start from random weights."""
 _FINE_TUNE_RATE = 1e-4
 """For pretrained layers under AdamW, where the backbone names none. Other optimisers' are in proportion."""
-_WARM_UP = 0.2
+_WARM_UP, _SHORT_WARM_UP = 0.2, 0.05
+_BESIDE_MUON = 0.15
+"""The share of Muon's rate at which AdamW trains biases, norms and the output layer."""
 
 
 def make_optimizer(
@@ -29,10 +32,11 @@ def make_optimizer(
     given = max(settings.epoch_rates, default=settings.learning_rate)
     facts = facts_of(network)
     gentle = (facts.fine_tune_rate or _FINE_TUNE_RATE) * _RATES[name] / _RATES["adamw"]
-    head = set(network.output_layer.parameters()) if solved_head else set()
+    output = set(network.output_layer.parameters())
+    head = output if solved_head else set()
     default_l2 = settings.l2 if settings.l2 is not None else 0.05 if name == "adamw" else 0.0
 
-    alike: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
+    alike: dict[tuple[float, float, bool], list[nn.Parameter]] = defaultdict(list)
     for group in groups:
         fresh = (group.is_new or not facts.pretrained) and head.isdisjoint(group.parameters)
         matches = [key for key in settings.layer_rates if _within(group.name, key)]
@@ -42,7 +46,9 @@ def make_optimizer(
         for parameter in group.parameters:
             # Biases and the scales of norms are not decayed.
             l2 = 0.0 if parameter.dim() < 2 else default_l2 if group.l2 is None else group.l2
-            alike[rate, l2].append(parameter)
+            orthogonal = name == "muon" and parameter.dim() in (2, 4) and parameter not in output
+            share = _BESIDE_MUON if name == "muon" and not orthogonal else 1
+            alike[rate * share, l2, orthogonal].append(parameter)
 
     kinds: dict[str, Callable[..., torch.optim.Optimizer]] = {
         "sgd": partial(torch.optim.SGD, momentum=settings.momentum, fused=fused),
@@ -52,11 +58,12 @@ def make_optimizer(
         "adam": partial(torch.optim.Adam, betas=(settings.momentum, 0.999), fused=fused),
         "adamw": partial(torch.optim.AdamW, betas=(settings.momentum, 0.999), fused=fused),
         "adadelta": partial(torch.optim.Adadelta, rho=0.95),
+        "muon": partial(Muon, betas=(settings.momentum, 0.999), fused=fused),
     }
     return kinds[name](
         [
-            {"params": params, "lr": rate, "peak": rate, "weight_decay": l2}
-            for (rate, l2), params in alike.items()
+            {"params": params, "lr": rate, "peak": rate, "weight_decay": l2, "orthogonal": orthogonal}
+            for (rate, l2, orthogonal), params in alike.items()
         ]
     )
 
@@ -67,6 +74,8 @@ def rate_factor(settings: Training, epoch: int, progress: float) -> float:
         return settings.epoch_rates[:epoch][-1] / (max(settings.epoch_rates) or 1)
     if settings.schedule == "constant":
         return 1.0
+    if settings.schedule == "linear":
+        return min(progress / _SHORT_WARM_UP, (1 - progress) / (1 - _SHORT_WARM_UP))
     if settings.schedule != "cosine":
         if progress < _WARM_UP:
             return 0.04 + 0.96 * progress / _WARM_UP

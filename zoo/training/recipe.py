@@ -40,7 +40,7 @@ class Training(FineTuneConfiguration):
     epochs: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     momentum: Probability = 0.9
-    schedule: Literal["constant", "cosine", "one_cycle"] | None = None
+    schedule: Literal["constant", "cosine", "one_cycle", "linear"] | None = None
     epoch_rates: tuple[NonNegativeFloat, ...] = ()
     """A learning rate for each epoch, in place of `learning_rate` and `schedule`. The last one repeats."""
     layer_rates: dict[str, NonNegativeFloat] = Field(default_factory=dict)

@@ -6,10 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from zoo.hookspecs import hookimpl
+from zoo.options import Options
 from zoo.protocols import Backbone, BackboneFamily, BackboneRequest, BackboneSpec, lazy
 from zoo_plugins.backbones import local
 from zoo_plugins.backbones.facts import KERAS_SUFFIXES, NO_WEIGHTS, dinov2_size, on_imagenet
-from zoo_plugins.backbones.options import Dinov2Options, KerasOptions, TimmOptions, WeightsOptions
+from zoo_plugins.backbones.options import (
+    Dinov2Options,
+    FastOptions,
+    KerasOptions,
+    TimmOptions,
+    WeightsOptions,
+)
 
 KERAS = "keras"
 TORCHVISION = "torchvision/"
@@ -19,6 +26,9 @@ TORCHVISION = "torchvision/"
 def zoo_backbones() -> Iterator[BackboneSpec | BackboneFamily]:
     yield from pretrained()
     yield _scratch("small-cnn", 32, "three batch-norm blocks and global pooling, for any size")
+    yield _scratch(
+        "fast-cnn", 32, "a fixed whitening layer and five convolutions; learns in few epochs", FastOptions
+    )
     yield _scratch("cifar-model-1", 32, "two convolutions and a dense layer")
     yield _scratch("cifar-model-2", 32, "four convolutions and a dense layer")
     yield _scratch("cats-dogs-net", 224, "four convolutions and a dense layer")
@@ -62,9 +72,9 @@ def pretrained() -> Iterator[BackboneSpec]:
     )
 
 
-def _scratch(name: str, size: int | None, summary: str) -> BackboneSpec:
+def _scratch(name: str, size: int | None, summary: str, options: type[Options] = Options) -> BackboneSpec:
     factory = _lazy(f"scratch:{name.replace('-', '_')}")
-    return BackboneSpec(name, factory, size, NO_WEIGHTS, summary=f"from scratch: {summary}")
+    return BackboneSpec(name, factory, size, NO_WEIGHTS, summary=f"from scratch: {summary}", options=options)
 
 
 def _keras(name: str) -> BackboneSpec | None:

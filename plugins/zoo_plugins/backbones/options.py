@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from zoo.options import Options
 
@@ -27,6 +27,11 @@ class Dinov2Options(TimmOptions):
 class TorchvisionOptions(WeightsOptions):
     tag: str = "DEFAULT"
     """Which of torchvision's weights, such as "IMAGENET1K_V1"."""
+
+
+class FastOptions(Options):
+    width: PositiveInt = 32
+    """The first convolution's channels. Later ones have two and four times as many."""
 
 
 class KerasOptions(Options):

@@ -6,11 +6,13 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from zoo.graph.modules import Layer
 from zoo.options import Options
 from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo_plugins.backbones import facts, sizes
+from zoo_plugins.backbones.options import FastOptions
 
 CIFAR = (32, 32)
 PHOTO = (224, 224)
@@ -24,6 +26,10 @@ def identity(options: Options, request: BackboneRequest) -> Backbone:
 
 def small_cnn(options: Options, request: BackboneRequest) -> Backbone:
     return _backbone("small-cnn", request, CIFAR, _small_cnn, (0.5,) * 3, (0.25,) * 3)
+
+
+def fast_cnn(options: FastOptions, request: BackboneRequest) -> Backbone:
+    return _backbone("fast-cnn", request, CIFAR, lambda _size: _fast_cnn(options.width), (0.5,) * 3)
 
 
 def cifar_model_1(options: Options, request: BackboneRequest) -> Backbone:
@@ -116,6 +122,42 @@ def _small_cnn(size: sizes.Size) -> nn.Module:
     network = nn.Sequential()
     for block, (inputs, outputs) in enumerate([(3, 16), (16, 32), (32, 64)], 1):
         layers = OrderedDict(_normalised(inputs, outputs), pool=nn.MaxPool2d(2, ceil_mode=True))
+        network.add_module(f"block{block}", nn.Sequential(layers))
+    return _add_global_pooling(network)
+
+
+class Whitening(nn.Module):
+    """Splits each 2×2 patch into parts that are uncorrelated and of like size in photographs. Nothing is learnt."""
+
+    kernels: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        pair = torch.tensor([[1.0, 1], [1, -1]])
+        patterns = torch.kron(pair, pair).view(4, 1, 1, 2, 2) / 2
+        colours = functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]])).view(3, 3, 1, 1)
+        # The deviations in CIFAR-10. Rows: flat, two edges, a chequer. Columns: grey, red to blue, green.
+        sizes = torch.tensor(
+            [[0.8, 0.24, 0.11], [0.15, 0.04, 0.03], [0.15, 0.04, 0.03], [0.06, 0.025, 0.025]]
+        )
+        kernels = (patterns * colours / sizes.view(4, 3, 1, 1, 1)).flatten(0, 1)
+        self.register_buffer("kernels", torch.cat([kernels, -kernels]))
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return functional.conv2d(pictures, self.kernels).relu_()
+
+
+def _fast_cnn(width: int) -> nn.Module:
+    """It follows Keller Jordan's airbench: whitening first, identity initialisation, and pooling before each norm."""
+    network, channels = nn.Sequential(OrderedDict(whitening=Whitening())), 24
+    for block, (scale, pools) in enumerate([(1, True), (2, True), (4, False), (4, True), (4, False)], 1):
+        convolution = nn.Conv2d(channels, scale * width, 3, padding=1, bias=False)
+        nn.init.dirac_(convolution.weight.data[:channels])
+        channels = scale * width
+        layers: OrderedDict[str, nn.Module] = OrderedDict(conv=convolution)
+        if pools:
+            layers["pool"] = nn.MaxPool2d(2)
+        layers.update(norm=nn.BatchNorm2d(channels, momentum=0.3), gelu=nn.GELU())
         network.add_module(f"block{block}", nn.Sequential(layers))
     return _add_global_pooling(network)
 
