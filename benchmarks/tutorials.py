@@ -16,6 +16,8 @@ RUNS = {
     "cifar-1-zca": "cifar10 --recipe cifar10-model-1-zca --epochs 4",
     "cifar-2": "cifar10 --recipe cifar10-model-2 --epochs 12",
     "cifar-2-zca": "cifar10 --recipe cifar10-model-2-zca --epochs 10",
+    "cifar-fast-1": "cifar10 --recipe cifar10-fast --epochs 1 --batch-size 128 --set augment.shift=0",
+    "cifar-fast": "cifar10 --recipe cifar10-fast",
     "cifar-transfer": "cifar10 --size 126 --limit 10000",
     "new-head": "flower_photos --recipe flower-photos-new-head",
     "new-layers": "flower_photos --recipe flower-photos-new-layers --epochs 3",
@@ -41,6 +43,7 @@ for name in arguments.runs:
     found = result.last_json
     print(
         f"{name}: {found['accuracy']:.2%} of {found['count']:,}, {found['trainable_parameters']:,} parameters, "
-        f"{result.seconds:.0f} s, {result.processor_seconds:.0f} s of processor time",
+        f"{result.seconds:.0f} s, {result.processor_seconds:.0f} s of processor time, "
+        f"{sum(epoch['seconds'] for epoch in found['epochs']):.0f} s in training steps",
         flush=True,
     )

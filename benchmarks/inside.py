@@ -1,0 +1,138 @@
+"""Times single steps of zoograft, for speed.py. The first argument names the function."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from PIL import Image
+
+import zoo
+from zoo.parallel import ordered_map
+from zoo.training import fitting as fitting_module
+from zoo.training import train as pipeline
+from zoo.training.assembly import assemble
+from zoo.training.device import choose_device
+from zoo.training.features import Features
+from zoo.training.inspection import read_data
+from zoo.training.memory import reusing_memory
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def report(time: float) -> None:
+    print(json.dumps({"seconds": time}))
+
+
+def _frozen(folder: str) -> tuple[Features, Any]:
+    survey = read_data(recipe := zoo.Recipe(data=folder))
+    classifier, samples = assemble(recipe, survey)[0], survey.dataset.train
+    found = Features(
+        classifier.preprocessing, classifier.network.split(), choose_device(None), survey.digest, samples
+    )
+    found.of(samples[:8], keep=False)
+    return found, samples
+
+
+def features(folder: str) -> None:
+    found, samples = _frozen(folder)
+    report(seconds(lambda: found.of(samples)))
+
+
+def bare_onnx(folder: str) -> None:
+    """A session for each core, which is onnxruntime's fastest way on a CPU."""
+    found, samples = _frozen(folder)
+    run, batches = found.exported.run, list(found.preprocessing.read(samples, 3))
+    report(seconds(lambda: list(ordered_map(run, batches))))
+
+
+@torch.inference_mode()
+def bare_torch(folder: str) -> None:
+    device, backbone = choose_device(None), zoo.backbone("dinov2-small")
+    module = backbone.module.to(device.place, device.dtype)
+    pictures = torch.randn(len(list(Path(folder).glob("*/*"))), *backbone.input_shape).to(
+        device.place, device.dtype
+    )
+    batches = pictures.split(128 if device.is_cuda else 12)
+    with reusing_memory():
+        module(batches[0])
+        report(seconds(lambda: [module(batch) for batch in batches]))
+
+
+def _timed(owner: object, name: str, times: list[float]) -> Any:
+    function = getattr(owner, name)
+
+    def timed(*arguments: Any, **named: Any) -> Any:
+        results = []
+        times.append(seconds(lambda: results.append(function(*arguments, **named))))
+        return results[0]
+
+    return patch.object(owner, name, timed)
+
+
+def fitting(data: str, *options: str) -> None:
+    from zoo_cli.training import train
+
+    with _timed(pipeline, "fit_weights", times := []):
+        train([data, *options], standalone_mode=False)
+    report(times[0])
+
+
+def fine_tuning(data: str, output: str) -> None:
+    """Decoding the training pictures and one epoch, scaled up for the pictures that were held out."""
+    with _timed(fitting_module, "Batches", times := []):
+        model = zoo.train(
+            data, output, backbone="resnet18", freeze="none", epochs=1, solve_head=False, force=True
+        )
+    share = model.metrics["training_samples"] / len(list(Path(data).glob("train/*/*")))
+    report((times[0] + model.metrics["epochs"][1]["seconds"]) / share)
+
+
+def fast_epoch(output: str) -> None:
+    random, folder = np.random.default_rng(0), Path(f"{output}-data")
+    for number in range(5000):
+        (folder / str(number % 10)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(0, 256, (32, 32, 3), np.uint8)).save(
+            folder / f"{number % 10}/{number}.png"
+        )
+    model = zoo.train(
+        folder, output, recipe="cifar10-fast", dataset="folder", holdout=0.02, epochs=2, force=True
+    )
+    report(model.metrics["epochs"][2]["seconds"] / model.metrics["training_samples"] * 49_000)
+
+
+def latency(model: str, picture: str) -> None:
+    predictor = zoo.Predictor(model)
+    pixels = predictor.pixels(Image.open(picture).convert("RGB"))
+    calls = {
+        "the bare call": lambda: predictor._session.run(None, {"image": pixels[None]}),
+        "an array of the network's size": lambda: predictor.predict(pixels),
+        "a JPEG file": lambda: predictor.predict(picture),
+    }
+    rounds = [[seconds(call) * 1000 for call in calls.values()] for _ in range(60)]
+    medians = map(statistics.median, zip(*rounds, strict=True))
+    print(", ".join(f"{name} {time:.1f} ms" for name, time in zip(calls, medians, strict=True)))
+
+
+def surgery() -> None:
+    def edit(name: str) -> float:
+        backbone = zoo.backbone(name, weights="none")
+        return seconds(lambda: zoo.GraphBuilder(backbone).replace_head(zoo.Dense(5)).build())
+
+    print(", ".join(f"{name} {edit(name):.2f} s" for name in ("vgg16", "resnet152")))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
