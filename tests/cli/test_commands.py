@@ -67,6 +67,11 @@ def test_evaluate_prints_its_figures_and_writes_a_page(trained, tmp_path):
     assert "18 of 18" in (tmp_path / "page.html").read_text("utf-8")
 
 
+def test_evaluate_says_when_it_is_given_the_training_pictures(trained):
+    assert "flatters" in run("evaluate", trained.folder, trained.data / "train").stderr
+    assert "flatters" not in run("evaluate", trained.folder, trained.data).stderr
+
+
 def test_names_stay_text(tmp_path, tiny, paint):
     names = {"=SUM(A1)": (200, 60, 60), "고양이 é": (60, 200, 60), "[bold]\x1b[31m": (60, 60, 200)}
     if sys.platform == "win32":

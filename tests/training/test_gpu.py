@@ -50,3 +50,16 @@ def test_bare_buffers_and_sgd_on_cuda(colours, tmp_path, precision):
         colours, tmp_path / "model", network=network, device="cuda", optimizer="sgd", precision=precision
     )
     assert model.accuracy == 1
+
+
+def test_the_half_precision_file_on_cuda(trained, tmp_path):
+    found = zoo.export(trained, tmp_path, half=True, device="cuda").as_dict()
+    assert (found["provider"], found["agreement"]) == ("CUDAExecutionProvider", 1)
+
+
+def test_muon_and_streamed_batches_on_cuda(colours, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.training.batches.memory_budget", lambda: 0)
+    model = zoo.train(
+        colours, tmp_path / "model", backbone="fast-cnn", optimizer="muon", epochs=10, device="cuda"
+    )
+    assert model.accuracy == 1

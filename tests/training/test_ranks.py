@@ -138,3 +138,11 @@ def test_the_command_speaks_once_and_writes_once(tmp_path, colours):
     assert json.loads(done.stdout)["model"] == "runs/colours/model.onnx"
     assert done.stderr.count("Epoch 2/2") == 1
     assert [folder.name for folder in (tmp_path / "runs").iterdir()] == ["colours"]
+
+
+@pytest.mark.gpu
+def test_two_gpus(tmp_path, colours):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is only one GPU")
+    done = torchrun(tmp_path, "-m", "zoo_cli", "train", colours, "--backbone", "small-cnn", "--json")
+    assert json.loads(done.stdout)["accuracy"] == 1

@@ -1,13 +1,16 @@
 """Scores an exported file on labelled samples. Nothing here imports torch."""
 
 import os
+import tomllib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from zoo.data.samples import Dataset, Sample, Skipped
+from zoo.deploy.contract import RECIPE_FILE
 from zoo.deploy.predictor import Predictor
 from zoo.errors import UsageError, ZooError
 from zoo.options import Choice
@@ -46,6 +49,10 @@ def evaluate(
                 f"None of the classes of {data} ({some(sorted(labels))}) is one of the model's "
                 f"({some(predictor.labels)}). Classes are matched by name."
             )
+        if name == "train" and _was_trained_on(predictor, data):
+            notice(
+                "The model was trained on these samples, so this flatters it. report.html has its true accuracy."
+            )
         whole = not (read.valid or read.test)
         found = score(predictor, in_models_terms(samples, read, predictor), "all" if whole else name)
         found = replace(found, skipped=[*_skipped_among(samples, read), *found.skipped])
@@ -56,6 +63,14 @@ def evaluate(
 
             write_evaluation_report(Path(report), found, predictor.metadata, Path(data).name)
         return found
+
+
+def _was_trained_on(predictor: Predictor, data: str | os.PathLike[str]) -> bool:
+    """Whether DATA is what the recipe beside the file names, or that folder's `train`."""
+    with suppress(OSError, ValueError, KeyError):
+        own = Path(tomllib.loads(predictor.path.with_name(RECIPE_FILE).read_text("utf-8"))["data"])
+        return Path(data).expanduser().resolve() in (own.resolve(), own.resolve() / "train")
+    return False
 
 
 def _skipped_among(samples: Sequence[Sample], dataset: Dataset) -> list[Skipped]:
