@@ -210,7 +210,7 @@ def usage() -> Usage:
         entries=entries,
         store_bytes=path.stat().st_size if path.exists() else 0,
         dataset_bytes=sum(file.stat().st_size for file in files),
-        checkpoint_bytes=sum(file.stat().st_size for file in _checkpoints()),
+        checkpoint_bytes=sum(file.stat().st_size for file in checkpoint_files()),
         limit=size_limit(),
     )
 
@@ -222,7 +222,7 @@ def clear() -> Usage:
         _remove_store(before.folder / _FILE)
         for folder in _datasets():
             shutil.rmtree(folder)
-        for file in _checkpoints():
+        for file in checkpoint_files():
             file.unlink(missing_ok=True)
     except OSError as error:
         raise ZooError(f"Could not clear the cache in {before.folder}: {error}") from error
@@ -238,5 +238,10 @@ def _datasets() -> list[Path]:
     return [folder for folder in folders if folder.is_dir() and not folder.is_symlink()]
 
 
-def _checkpoints() -> list[Path]:
-    return list((cache_folder() / "checkpoints").glob("*.zoo-checkpoint"))
+def checkpoint_file(key: str) -> Path:
+    return cache_folder() / "checkpoints" / f"{key}.zoo-checkpoint"
+
+
+def checkpoint_files() -> list[Path]:
+    pattern = checkpoint_file("*")
+    return list(pattern.parent.glob(pattern.name))

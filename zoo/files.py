@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+MANIFEST_FILE = "zoo.json"
+"""It marks a model folder, which is never read as data."""
+
 
 @contextmanager
 def whole_file(target: Path) -> Iterator[Path]:

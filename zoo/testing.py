@@ -19,12 +19,14 @@ from torch import Tensor, nn
 
 from zoo.data.geometry import Geometry
 from zoo.data.samples import Dataset
+from zoo.data.survey import survey
 from zoo.deploy.convert import TOLERANCE, difference
 from zoo.graph.network import Network
 from zoo.model import Model
 from zoo.options import Choice
 from zoo.protocols import Backbone, BackboneRequest, Fitted, OwnLoss, Reshaper
 from zoo.registry import registry
+from zoo.text import some
 from zoo.training.assembly import facts_of
 from zoo.training.classifier import Scorer
 from zoo.training.folder import load
@@ -97,11 +99,9 @@ def check_dataset(name: str, path: str | os.PathLike[str] | None = None, **optio
     )
     with _scratch() as folder:
         settings = {} if first.columns else _PLAIN
-        model = train(
-            path, folder / "model", dataset=choice, limit=max(40, 3 * len(first.classes)), **settings
-        )
-    unread = {item["path"] for item in model.metrics["skipped"]} - {item.path for item in first.skipped}
-    _require(not unread, f"{name} has samples that can't be read: {sorted(unread)}.")
+        train(path, folder / "model", dataset=choice, limit=max(40, 3 * len(first.classes)), **settings)
+        unread = {item.path for item in survey(first).dataset.skipped} - {item.path for item in first.skipped}
+    _require(not unread, f"{name} has samples that can't be read: {some(sorted(unread))}.")
 
 
 def check_recipe(name: str, data: str | os.PathLike[str] | None = None, **settings: Any) -> None:
@@ -152,11 +152,8 @@ def _check_module(module: nn.Module, batch: Tensor, name: str) -> Tensor:
 
 @contextmanager
 def _scratch() -> Iterator[Path]:
-    """With a cache of its own, since the real one does not know when a plugin's code has changed."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, ZOO_CACHE=str(Path(folder, "cache"))),
-    ):
+    """Nothing is cached meanwhile, since the cache does not know when a plugin's code has changed."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, ZOO_CACHE_LIMIT="0"):
         yield Path(folder)
 
 

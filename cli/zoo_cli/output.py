@@ -38,14 +38,14 @@ def say_table(
         click.secho(line.rstrip(), bold=number == 0 or None)
 
 
-def _say_figures(figures: dict[str, Any], top5_from: int = 0) -> None:
+def _say_figures(figures: dict[str, Any], *, top5: bool) -> None:
     """What stands beside the accuracy, from an evaluation's dictionary."""
     from zoo.report.wording import percent
 
     if figures["count"]:
-        top5 = f", top-5 {percent(figures['top5'])}" if len(figures["classes"]) >= top5_from else ""
+        ranked = f", top-5 {percent(figures['top5'])}" if top5 else ""
         say(
-            f"Balanced accuracy {percent(figures['balanced_accuracy'])}{top5}. "
+            f"Balanced accuracy {percent(figures['balanced_accuracy'])}{ranked}. "
             f"Always naming the commonest class would give {percent(figures['baseline'])}."
         )
     unknown = [f"{percent(figures['flagged'])} of known classes"] if figures["count"] else []
@@ -57,7 +57,7 @@ def _say_figures(figures: dict[str, Any], top5_from: int = 0) -> None:
 
 def say_model(model: "Model") -> None:
     say(model.metrics["headline"])
-    _say_figures(model.metrics, top5_from=6)
+    _say_figures(model.metrics, top5=len(model.classes) > 5)
     say(model.metrics["method"])
     say(f"Model:  {model.path} (licence of the backbone: {model.metrics['licence']})")
     say(f"Report: {model.report}")
@@ -85,7 +85,7 @@ def say_evaluation(evaluation: "Evaluation") -> None:
     from zoo.report.wording import headline, percent, span
 
     say(headline(evaluation))
-    _say_figures(evaluation.as_dict())
+    _say_figures(evaluation.as_dict(), top5=True)
     if evaluation.skipped:
         say(f"Could not score {counted(len(evaluation.skipped), 'file')}:")
         for item in evaluation.skipped:

@@ -71,10 +71,11 @@ def test_a_download_is_announced_when_progress_is_shown(server, capfd):
 
 @pytest.mark.parametrize(
     ("name", "checksum", "reason"),
-    [("absent.pth", "", "404"), ("short.bin", "", "closed early"), ("a.bin", "00000000", "checksum")],
+    [("absent.pth", "", "404"), ("short.bin", "", "cut off"), ("a.bin", "00000000", "checksum")],
 )
-def test_a_failed_download_says_why_and_leaves_nothing(server, tmp_path, name, checksum, reason):
-    with pytest.raises(zoo.ZooError, match=f"Could not download .*{reason}.*`weights` option"):
+def test_a_failed_download_says_why_and_leaves_nothing(server, tmp_path, monkeypatch, name, checksum, reason):
+    monkeypatch.setattr("pooch.core.time.sleep", lambda _seconds: None)
+    with pytest.raises(zoo.ZooError, match=f"could not be downloaded in 4 tries.*{reason}.*`weights` option"):
         downloads.from_url(f"{server.url}/{name}", checksum)
     assert list((tmp_path / "torch/hub/checkpoints").iterdir()) == []
 

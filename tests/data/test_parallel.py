@@ -3,9 +3,10 @@ import threading
 
 import pytest
 
-from zoo import parallel
-from zoo.parallel import cpu_count, ordered_map
+from zoo import parallel, resources
+from zoo.parallel import ordered_map
 from zoo.progress import collected_notices, notice
+from zoo.resources import cpu_count
 
 
 def test_results_keep_their_order_when_work_ends_out_of_order(monkeypatch):
@@ -57,7 +58,7 @@ def test_a_container_s_quota(monkeypatch, tmp_path, files, cores):
     for name, text in {**files, "own": "0::/jobs/ours\n"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(parallel, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(parallel, "_OWN_CGROUP", tmp_path / "own")
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_OWN_CGROUP", tmp_path / "own")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)), raising=False)
     assert cpu_count() == cores

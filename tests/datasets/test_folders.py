@@ -121,7 +121,7 @@ def test_other_files_and_empty_classes_are_reported(tree, load, notices):
     assert notices == ["data has 1 folder with no pictures: b/."]
 
 
-@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF"])
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "JPEG2000", "WEBP", "TIFF", "BMP", "GIF", "AVIF"])
 def test_a_picture_needs_no_extension(tree, load, form):
     data = tree("a/")
     for name in ("bare", "wrong.txt"):

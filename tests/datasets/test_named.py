@@ -41,7 +41,9 @@ def server(monkeypatch):
     def offer(path):
         name = f"/{Path(path).name}"
         files[name] = Path(path).read_bytes()
-        return Download(f"http://127.0.0.1:{http.server_port}{name}", hashlib.sha256(files[name]).hexdigest())
+        return Download(
+            f"http://127.0.0.1:{http.server_port}{name}", f"sha256:{hashlib.sha256(files[name]).hexdigest()}"
+        )
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(pooch.core, "time", SimpleNamespace(sleep=lambda _seconds: None))

@@ -16,8 +16,9 @@ from PIL import Image
 from torch import nn
 
 import zoo
-from zoo.deploy import convert, export
+from zoo.deploy import convert
 from zoo.deploy.resizing import resizing_model
+from zoo.training import exporting
 
 
 def session_of(model):
@@ -127,7 +128,7 @@ def test_a_batch_size_is_never_baked_in():
 
 def test_a_file_that_disagrees_is_never_written(colours, tiny, tmp_path, monkeypatch):
     def tampered(path, classifier, *arguments):
-        export.write_onnx(path, classifier, *arguments)
+        exporting.write_onnx(path, classifier, *arguments)
         classifier.network.conv1.weight.data *= 1.1
 
     monkeypatch.setattr("zoo.training.results.write_onnx", tampered)

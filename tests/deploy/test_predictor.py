@@ -8,7 +8,7 @@ from PIL import Image
 
 import zoo
 from zoo.deploy import runtime
-from zoo.parallel import cpu_count
+from zoo.resources import cpu_count
 
 
 @pytest.fixture(scope="module")

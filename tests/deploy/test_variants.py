@@ -13,6 +13,7 @@ from PIL import Image
 
 import zoo
 from zoo.deploy.int8 import Int8
+from zoo.deploy.trial import trial_for
 from zoo_cli.main import zoo as command
 
 BATCH = (
@@ -77,14 +78,12 @@ def test_a_sensitive_layer_stays_in_float(transformer, tmp_path, monkeypatch):
 
 def test_too_much_loss_is_refused_with_the_figures(transformer, tmp_path, monkeypatch):
     spoil(monkeypatch, lambda _position: True)
-    with pytest.raises(zoo.ZooError, match=r"accuracy goes from 100.* to \d.* on 18 samples"):
+    with pytest.raises(zoo.ZooError, match=r"goes from \d.*% to \d.*% on 18 samples"):
         zoo.export(transformer, tmp_path, int8=True)
     assert not list(tmp_path.iterdir())
 
 
 def test_no_sample_both_calibrates_and_measures(trained):
-    from zoo.deploy.comparison import trial_for
-
     for data in (None, trained.data, trained.data / "valid"):
         calibrate, measure, _ = trial_for(trained.predictor, data)
         assert calibrate and measure
@@ -101,6 +100,8 @@ def test_a_table_model(tmp_path):
     model = zoo.train("points", tmp_path / "model", limit=200)
     with pytest.raises(zoo.UsageError, match="nothing to speed up"):
         zoo.export(model, int8=True)
+    with pytest.raises(zoo.UsageError, match="for pictures"):
+        zoo.export(model, half=True)
     assert (
         zoo.Predictor(zoo.export(model, fixed_size=True)).predict([[3, 3], [6, 6]])[1].label
         == model.classes[1]
@@ -117,6 +118,13 @@ def test_half_has_half_the_weights_and_the_same_ends(kind, request, tmp_path):
     probabilities = zoo.Predictor(exported).run(BATCH)[0]
     assert probabilities.dtype == np.float32
     np.testing.assert_allclose(probabilities, source.run(BATCH)[0], atol=0.02)
+
+
+def test_half_is_refused_where_it_would_overflow(colours, tiny, tmp_path):
+    loud = {"name": "normalise", "std": [1e-6] * 3}
+    model = zoo.train(colours, tmp_path / "model", backbone=tiny, preprocess=loud)
+    with pytest.raises(zoo.ZooError, match="float16 ends at 65,504"):
+        zoo.export(model, half=True)
 
 
 @pytest.mark.parametrize("preprocess", ["stretch", {"name": "region", "left": 0.5}])

@@ -309,3 +309,11 @@ def test_a_strided_pointwise_first_layer_trains_in_the_plain_layout(train):
     """In channels-last, its backward pass crashes the process."""
     module = nn.Sequential(nn.Conv2d(3, 48, 1, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(48, 3))
     assert train(network=zoo.GraphBuilder(module, input_shape=(3, 128, 128)).build(), epochs=8).accuracy == 1
+
+
+def test_a_networks_own_seed_reaches_training(colours, tiny, tmp_path):
+    builder = zoo.GraphBuilder(zoo.backbone(tiny)).fine_tune_configuration(zoo.FineTuneConfiguration(seed=7))
+    model = zoo.train(
+        colours, tmp_path / "model", network=builder.replace_head(zoo.Dense(3)).freeze_features().build()
+    )
+    assert "\nseed = 7\n" in (model.folder / "recipe.toml").read_text().partition("[training]")[0]

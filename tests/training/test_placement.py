@@ -8,8 +8,7 @@ import torch
 import zoo
 from zoo.training.assembly import facts_of
 from zoo.training.augmentation import augment
-from zoo.training.device import Device
-from zoo.training.features import to_device
+from zoo.training.device import Device, to_device
 from zoo.training.optimizer import make_optimizer
 from zoo.training.preprocessing import Preprocessing
 from zoo.training.ranks import SharedBatchNorm

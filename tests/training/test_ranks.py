@@ -19,10 +19,10 @@ SCRIPT = """
 import json, os, sys
 from pathlib import Path
 
-import pytest, torch, zoo
+import pytest, zoo
 from conftest import TinyBackbone
 from zoo.registry import registry
-from zoo.training import batches, checkpoints, ranks
+from zoo.training import batches, checkpoints
 from zoo.training.features import Features
 from zoo.training.loop import Loop
 
@@ -52,7 +52,7 @@ def train(name):
     return zoo.train("data", name, backbone="tiny", device="cpu", progress=True, **runs[name])
 
 
-with ranks.joined(torch.device("cpu")), pytest.MonkeyPatch.context() as patch:
+with pytest.MonkeyPatch.context() as patch:
     patch.setattr(Features, "_computed", counting)
     seen["accuracy"] = train("solved").accuracy
     patch.undo()
@@ -64,6 +64,8 @@ with ranks.joined(torch.device("cpu")), pytest.MonkeyPatch.context() as patch:
     with pytest.raises(KeyboardInterrupt):
         train("tuned")
     train("tuned")
+    with pytest.raises(zoo.UsageError, match="already holds a model"):
+        zoo.train("data", "tuned", backbone="tiny", device="cpu")
 Path(f"seen-{rank}.json").write_text(json.dumps(seen))
 """
 STEPS = {"epochs": 3, "batch_size": 7, "optimizer": "sgd", "keep": "last", "solve_head": False}
@@ -135,7 +137,8 @@ def test_both_resume_from_the_first_ones_state(two):
 def test_the_command_speaks_once_and_writes_once(tmp_path, colours):
     options = ["--backbone", "small-cnn", "--epochs", "2", "--device", "cpu", "--json"]
     done = torchrun(tmp_path, "-m", "zoo_cli", "train", colours, *options)
-    assert json.loads(done.stdout)["model"] == "runs/colours/model.onnx"
+    (line,) = (line for line in done.stdout.splitlines() if "{" in line)  # torch 2.9 prints there too
+    assert json.loads(line)["model"] == "runs/colours/model.onnx"
     assert done.stderr.count("Epoch 2/2") == 1
     assert [folder.name for folder in (tmp_path / "runs").iterdir()] == ["colours"]
 

@@ -135,7 +135,7 @@ def test_leaked_pictures_are_left_out_of_the_accuracy(tmp_path, tiny, paint):
     shutil.copy(tmp_path / "data/train/red/0-0.png", tmp_path / "data/valid/red/copy.png")
     metrics = zoo.train(tmp_path / "data", tmp_path / "model", backbone=tiny).metrics
     assert (metrics["count"], len(metrics["audit"]["leaks"])) == (6, 1)
-    assert any("leaves them out" in note for note in metrics["notices"])
+    assert any("leaves out what the model has seen" in note for note in metrics["notices"])
 
 
 def test_classes_match_across_splits_by_name(tmp_path, tiny, paint):

@@ -1,4 +1,4 @@
-"""Fetches a public dataset into the cache, with progress, retries and checksums."""
+"""Fetches public datasets and other files, with progress, retries and checksums."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -18,7 +18,7 @@ _CHUNK = 2**16
 class Download:
     url: str
     checksum: str
-    """As in `sha256:2d01...`."""
+    """As in `sha256:2d01...`. The start of a digest will do."""
 
     @property
     def name(self) -> str:
@@ -30,7 +30,7 @@ def downloaded(name: str, files: Sequence[Download]) -> Path:
 
     def fill(folder: Path) -> None:
         for file in files:
-            path = _fetch(file, folder)
+            path = fetch(file, folder, "fetch the set by other means and give its folder or archive as DATA")
             if is_archive(path):
                 unpack(path, folder)
                 path.unlink()
@@ -38,7 +38,8 @@ def downloaded(name: str, files: Sequence[Download]) -> Path:
     return stored(name, fill)
 
 
-def _fetch(file: Download, folder: Path) -> Path:
+def fetch(file: Download, folder: Path, way_out: str) -> Path:
+    """The file appears in the folder only if it is whole. `way_out` ends the message of a failure."""
     import pooch
     import requests
 
@@ -49,8 +50,11 @@ def _fetch(file: Download, folder: Path) -> Path:
         with ExitStack() as stack:
             progress = _Progress(file.name, stack)
             pooch.HTTPDownloader(progressbar=progress, chunk_size=_CHUNK)(url, target, owner)
+        algorithm, _, digest = file.checksum.partition(":")
+        if not pooch.file_hash(target, algorithm).startswith(digest):
+            raise ValueError  # at which pooch tries again
 
-    source = pooch.Pooch(folder, "", {file.name: file.checksum}, {file.name: file.url}, RETRIES)
+    source = pooch.Pooch(folder, "", {file.name: None}, {file.name: file.url}, RETRIES)
     try:
         return Path(source.fetch(file.name, downloader=attempt))
     except requests.HTTPError as error:
@@ -60,8 +64,7 @@ def _fetch(file: Download, folder: Path) -> Path:
     except ValueError:
         cause = "what arrived has the wrong checksum"
     raise ZooError(
-        f"{file.url} could not be downloaded in {RETRIES + 1} tries: {cause}. "
-        "Try again later, or fetch the set by other means and give its folder or archive as DATA."
+        f"{file.url} could not be downloaded in {RETRIES + 1} tries: {cause}. Try again later, or {way_out}."
     )
 
 

@@ -38,10 +38,7 @@ def content_digest(source: Source) -> bytes:
         digest.update(source.tobytes())
         return digest.digest()
     with reading(source), Path(source).open("rb") as file:
-        digest = hashlib.sha256()
-        while block := file.read(1 << 20):
-            digest.update(block)
-        return digest.digest()
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def fingerprint(source: Source) -> bytes:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from zoo.data.colour import FULL_WHITE
 from zoo.data.decode import decode
 
 _PARTS = 10_000
@@ -27,8 +28,13 @@ class Geometry:
     """The part that is used: left, top, right and bottom, as fractions of the picture."""
     fill: int = 128
     """The grey level of padding."""
-    white: int = 65535
+    white: int = FULL_WHITE
     """The value that means white in a 16-bit picture."""
+
+    @property
+    def edges(self) -> tuple[float, float, float, float]:
+        """`region`, or the whole picture."""
+        return self.region or (0, 0, 1, 1)
 
     def plan(self, size: Any) -> tuple[Any, Any, Any]:
         """For a picture's `[height, width]`: the start and end of the box to cut, and the size to scale it to.
@@ -50,7 +56,7 @@ class Geometry:
 
     def read(self, source: Any) -> Image.Image:
         """Decode a picture, no larger than is needed."""
-        left, top, right, bottom = self.region or (0, 0, 1, 1)
+        left, top, right, bottom = self.edges
         needed = (self.width / (right - left), self.height / (bottom - top))
         width, height = (math.ceil(side * _DRAFT_MARGIN) for side in needed)
         return decode(source, at_least=(width, height), white=self.white)
@@ -68,6 +74,11 @@ class Geometry:
             canvas.paste(picture, ((self.width - width) // 2, (self.height - height) // 2))
             picture = canvas
         return np.asarray(picture)
+
+
+def as_input(source: Any, geometry: Geometry | None) -> NDArray[Any]:
+    """A picture at the network's size or, with no geometry, a table's row."""
+    return geometry.apply(geometry.read(source)) if geometry else np.asarray(source, np.float32)
 
 
 def _proportioned(shape: Any, bounds: Any) -> Any:

@@ -15,8 +15,9 @@ from zoo.data.duplicates import near_copies
 from zoo.data.fingerprints import FINGERPRINT, Fingerprints, array_fingerprints, content_digest, fingerprint
 from zoo.data.groups import sharing
 from zoo.data.samples import Source
-from zoo.parallel import cpu_count, ordered_map
+from zoo.parallel import ordered_map
 from zoo.progress import bar
+from zoo.resources import cpu_count
 
 # Raise the number with any change to decoding, fingerprints or what counts as a copy.
 _VERSION = f"survey 2 {PIL.__version__} ".encode()

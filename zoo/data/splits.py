@@ -109,9 +109,7 @@ def _shuffled_groups(samples: Sequence[Sample], seed: int) -> list[_Group]:
         members[f"sample {name}" if sample.group is None else f"group {sample.group}"].append(index)
     groups = []
     for _, indices in sorted(zip(_lots(list(members), seed), members.values(), strict=True)):
-        labels: dict[str | None, int] = {}
-        for label in sorted((samples[index].label for index in indices), key=str):
-            labels[label] = labels.get(label, 0) + 1
+        labels = Counter(sorted((samples[index].label for index in indices), key=str))
         groups.append(_Group(indices, labels))
     return groups
 

@@ -31,7 +31,6 @@ def stored(name: str, fill: Callable[[Path], object]) -> Path:
                     partial.rename(folder)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)
-        lock.touch()  # It marks the folder as ours for `zoo cache`, and Windows removes it on release.
     except OSError as error:
         raise ZooError(
             f"Can't write to {folder.parent}: {error.strerror or error}. "

@@ -10,15 +10,15 @@ from functools import cached_property
 from pathlib import Path
 
 from zoo.data.samples import Skipped
+from zoo.files import MANIFEST_FILE
 
-MODEL_MARK = "zoo.json"
 _SUFFIXES = tuple(
     f".{suffix}"
-    for suffix in "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif tif tiff bmp gif".split()  # noqa: SIM905
+    for suffix in "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif tif tiff bmp gif jp2 j2k".split()  # noqa: SIM905
 )
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM....\0\0\0\0|P[1-6]\s+[#\d]"
-    rb"|....ftyp(avi[fs]|he[iv][cxms]|m[is]f1)",
+    rb"|....ftyp(avi[fs]|he[iv][cxms]|m[is]f1)|\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     re.DOTALL,
 )
 _JUNK = {
@@ -133,9 +133,9 @@ class Folder:
 
 
 def _is_output(path: Path) -> bool:
-    if path.name == "runs" and any(path.glob(f"*/{MODEL_MARK}")):
+    if path.name == "runs" and any(path.glob(f"*/{MANIFEST_FILE}")):
         return True
-    return os.path.isfile(path / MODEL_MARK)  # noqa: PTH113 - never raises for a folder that is closed to us
+    return os.path.isfile(path / MANIFEST_FILE)  # noqa: PTH113 - never raises for a folder that is closed to us
 
 
 class Walk:

@@ -1,69 +1,12 @@
-"""Measures a changed file beside its original: on which samples, and what counts as too much."""
+"""A changed file's figures beside its original's, and what counts as too much."""
 
-import json
-import os
-import random
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
-from zoo.data.samples import Sample
-from zoo.data.splits import capped
-from zoo.deploy.contract import METRICS_FILE, RECIPE_FILE
-from zoo.deploy.evaluation import in_models_terms
-from zoo.deploy.predictor import Predictor
-from zoo.errors import UsageError
-from zoo.progress import notice
 from zoo.report.metrics import Evaluation
 from zoo.report.wording import percent
 from zoo.text import counted
-from zoo.training.inspection import read_data
-from zoo.training.plan import plan_splits
-from zoo.training.recipe import Recipe, resolve_recipe
-
-_CALIBRATE, _MEASURE = 64, 2000
-
-
-class Trial(NamedTuple):
-    calibrate: Sequence[Sample]
-    measure: Sequence[Sample]
-    """None of them calibrates."""
-    split: str
-
-
-def trial_for(original: Predictor, data: str | os.PathLike[str] | None) -> Trial:
-    """The samples that the run measured on, where it held any out. `data` is split as a run would split it."""
-    recipe, steps = (Recipe(data=os.fspath(data)), False) if data else _own_run(original.path.parent)
-    found = read_data(recipe)
-    plan = plan_splits(found, recipe, steps=steps)
-    known = [s for s in plan.fit or found.dataset.valid or found.dataset.test if s.label is not None]
-    held = plan.measure if plan.fit else ()
-    calibrate = random.Random(0).sample(known, min(_CALIBRATE, len(known) if held else len(known) // 2))
-    measure = held or [sample for sample in known if sample not in calibrate]
-    if not calibrate or set(original.labels).isdisjoint(sample.label for sample in measure):
-        raise UsageError(f"{recipe.data} needs two samples or more, labelled with the model's classes.")
-    if not held and not data:
-        notice(
-            "The run held nothing out, so this is measured on samples that the head was fitted on, which are "
-            "easier. Give new ones with --data."
-        )
-    split = plan.measured_on if held else "all" if data else "train"
-    samples = (
-        in_models_terms(part, found.dataset, original) for part in (calibrate, capped(measure, _MEASURE, 0))
-    )
-    return Trial(next(samples), next(samples), split)
-
-
-def _own_run(folder: Path) -> tuple[Recipe, bool]:
-    """A model folder's recipe, and whether it went through the minibatch loop."""
-    if not ((folder / RECIPE_FILE).is_file() and (folder / METRICS_FILE).is_file()):
-        raise UsageError("The file is not in its model folder, so its data is not known. Give --data.")
-    recipe = resolve_recipe(folder, {})
-    if recipe.data and Path(recipe.data).is_absolute() and not Path(recipe.data).exists():
-        raise UsageError(f"The run's data, {recipe.data}, is no longer there. Give --data.")
-    return recipe, bool(json.loads((folder / METRICS_FILE).read_bytes())["epochs"])
 
 
 @dataclass(frozen=True)
@@ -98,7 +41,7 @@ class Comparison:
         for prefix, found in (("", self.after), ("original_", self.before)):
             figures |= {
                 f"{prefix}accuracy": found.accuracy,
-                f"{prefix}confidence": fmean(answer.confidence for answer in found.scored),
+                f"{prefix}confidence": found.confidence,
                 f"{prefix}flagged": found.flagged,
                 f"{prefix}strays_caught": found.strays_caught / max(len(found.strays), 1),
             }

@@ -21,7 +21,6 @@ OUTPUTS = ("probabilities", "unknown", "embedding")
 MODEL_FILE = "model.onnx"
 EXPORT_FILES = {f"model.{kinds}.onnx" for kinds in ("int8", "half", "fixed", "int8.fixed", "half.fixed")}
 """What `zoo export` writes beside it."""
-MANIFEST_FILE = "zoo.json"
 METRICS_FILE = "metrics.json"
 RECIPE_FILE = "recipe.toml"
 REPORT_FILE = "report.html"

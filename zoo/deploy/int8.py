@@ -17,7 +17,8 @@ from onnx import TensorProto, numpy_helper
 from onnxruntime import quantization
 
 from zoo.deploy.graphs import Graph, Value
-from zoo.deploy.runtime import open_session, simplified
+from zoo.deploy.probing import observe
+from zoo.deploy.runtime import simplified
 
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
 _BETWEEN_CONVOLUTIONS = ("Add", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
@@ -33,9 +34,9 @@ class Int8:
         for number, node in enumerate(graph.node):
             node.name = node.name or f"{node.op_type}_{number}"
         self._weights = {tensor.name: tensor for tensor in graph.initializer}
-        self._feeds = [{graph.input[0].name: batch} for batch in batches]
+        self._batches = batches
         layers = [node for node in graph.node if self._is_layer(node)]
-        outputs = next(self._observe([node.output[0] for node in layers], self._feeds[:1])) if layers else {}
+        outputs = next(observe(self._network, [node.output[0] for node in layers], batches)) if layers else {}
         work = {node.name: self._work(node, outputs[node.output[0]]) for node in layers}
         in_convolutions = sum(work[node.name] for node in layers if node.op_type == "Conv")
         self.convolutional = 2 * in_convolutions > sum(work.values())
@@ -59,16 +60,8 @@ class Int8:
         width = output.shape[1 if node.op_type == "Conv" else -1]
         return math.prod(self._weights[node.input[1]].dims) * output.size / width
 
-    def _observe(self, names: Sequence[str], feeds: Sequence[dict[str, Any]]) -> Any:
-        network = copy.deepcopy(self._network)
-        names = list(dict.fromkeys(names))
-        shown = {output.name for output in network.graph.output}
-        network.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in shown)
-        session = open_session(network.SerializeToString(), "cpu")
-        return (dict(zip(names, session.run(names, feed), strict=True)) for feed in feeds)
-
     def _ranges(self) -> Any:
-        feeds = iter(self._feeds)
+        feeds = ({self._network.graph.input[0].name: batch} for batch in self._batches)
         reader: Any = type("Reader", (), {"get_next": lambda _self: next(feeds, None)})()
         with tempfile.TemporaryDirectory() as scratch:
             onnx.save(self._network, Path(scratch, "network.onnx"))
@@ -107,10 +100,10 @@ class Int8:
         """The mean and the deviation of each channel that a layer reads."""
         names = [node.input[0] for node in self._layers]
         sums: dict[str, Any] = dict.fromkeys(names, 0.0)
-        for seen in self._observe(names, self._feeds) if names else ():
+        for seen in observe(self._network, names, self._batches) if names else ():
             for name, values in seen.items():
                 rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
-                sums[name] += np.stack([rows.mean(0), np.square(rows).mean(0)]) / len(self._feeds)
+                sums[name] += np.stack([rows.mean(0), np.square(rows).mean(0)]) / len(self._batches)
         return {name: (mean, np.sqrt((square - mean**2).clip(0))) for name, (mean, square) in sums.items()}
 
     def _by_token(self, network: onnx.ModelProto, layers: Collection[str]) -> onnx.ModelProto:

@@ -22,12 +22,8 @@ def join(
 ) -> onnx.ModelProto:
     """`width` is the embedding's. `sources` names the body's output for each input of the top, if they differ."""
     batch = 1 if fixed_size else "batch"
-    resizes = metadata.geometry and not fixed_size
-    first = (
-        resizing_model(metadata.geometry).graph
-        if metadata.geometry and resizes
-        else _entrance(metadata, batch)
-    )
+    geometry = None if fixed_size else metadata.geometry
+    first = resizing_model(geometry).graph if geometry else _entrance(metadata, batch)
     graph = compose.merge_graphs(first, body.graph, [(FITTED, body.graph.input[0].name)])
     last = compose.add_prefix_graph(top.graph, "top/")
     joints = [((sources or {}).get(given.name, given.name), f"top/{given.name}") for given in top.graph.input]

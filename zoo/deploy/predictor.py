@@ -20,7 +20,8 @@ from zoo.data.walking import picture_files
 from zoo.deploy.contract import MODEL_FILE, OUTPUTS, Metadata
 from zoo.deploy.runtime import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session, run_bound
 from zoo.errors import UsageError, ZooError
-from zoo.parallel import cpu_count, ordered_map
+from zoo.parallel import ordered_map
+from zoo.resources import cpu_count
 
 Input: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Sample
 """A picture, a folder of pictures, or for a table model a row or a CSV file."""

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from zoo.devices import requested_device
 from zoo.errors import ZooError
-from zoo.parallel import cpu_count
 from zoo.progress import notice
+from zoo.resources import cpu_count
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_BATCH_VALUES, GPU_BATCH_VALUES = 2**18, 2**24
@@ -48,11 +48,16 @@ def run_bound(
 ) -> Sequence[NDArray[Any]]:
     """Run through IO binding, which copies the batch to its device first, while another thread's run goes on."""
     binding = session.io_binding()
-    binding.bind_cpu_input(name, np.ascontiguousarray(batch))
-    for output in outputs:
-        binding.bind_output(output)
-    session.run_with_iobinding(binding)
-    return binding.copy_outputs_to_cpu()
+    try:
+        binding.bind_cpu_input(name, np.ascontiguousarray(batch))
+        for output in outputs:
+            binding.bind_output(output)
+        session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()
+    except Exception as error:  # onnxruntime's errors share no base class
+        if CUDA not in session.get_providers():
+            raise
+        raise ZooError(f"The model failed on the GPU ({error}). Use `--device cpu` to do without.") from error
 
 
 def simplified(model: bytes) -> bytes:

@@ -5,23 +5,27 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from zoo.data.geometry import as_input
 from zoo.data.samples import Sample
-from zoo.deploy.comparison import Comparison, Trial, trial_for
+from zoo.deploy.comparison import Comparison
 from zoo.deploy.evaluation import score
 from zoo.deploy.joining import join, take_apart
 from zoo.deploy.predictor import Predictor
 from zoo.deploy.runtime import open_session, simplified
+from zoo.deploy.trial import trial_for
 from zoo.errors import UsageError, ZooError
 from zoo.files import whole_file
 from zoo.progress import bar, shown, status
 from zoo.text import counted
 
+Candidate: TypeAlias = tuple[onnx.ModelProto, list[str]]
+"""A changed network, and the layers that it leaves in float32."""
 _BATCH = 8
 _MOST_IN_FLOAT = 0.6
 """With more than this share of the work in float, int8 is no longer worth having."""
@@ -69,6 +73,8 @@ def export(
     with shown(progress):
         device = "cpu" if int8 else device
         original = Predictor(model, device)
+        if half and not original.metadata.geometry:
+            raise UsageError("--half is for pictures. A table's own numbers may not fit in float16.")
         kinds = [name for name, asked in (("int8", int8), ("half", half), ("fixed", fixed_size)) if asked]
         if not kinds and output is None:
             return Export(original.path)
@@ -83,8 +89,11 @@ def export(
                 _check_same(original, Predictor(file, device))
                 return Export(path)
             trial = trial_for(original, data)
+            status(f"Calibrating on {len(trial.calibrate)} samples, and measuring on {len(trial.measure):,}.")
             before = score(original, trial.measure, trial.split)
-            for candidate, in_float in _in_int8(network, original, trial) if int8 else _in_half(network):
+            for candidate, in_float in (_in_int8 if int8 else _in_half)(
+                network, _batches(original, trial.calibrate)
+            ):
                 write(candidate)
                 comparison = Comparison(before, score(Predictor(file, device), trial.measure, trial.split))
                 if not (problem := comparison.problem(max_loss)):
@@ -155,23 +164,16 @@ def _check_same(original: Predictor, fixed: Predictor) -> None:
         raise ZooError("The fixed-size file disagrees with the original. No file was written.")
 
 
-def _in_half(network: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, list[str]]]:
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
+def _in_half(network: onnx.ModelProto, batches: Sequence[NDArray[Any]]) -> Iterator[Candidate]:
+    from zoo.deploy.half import in_half
 
-    halved = convert_float_to_float16(network, keep_io_types=True)
-    OnnxModel.graph_topological_sort(halved.graph)
-    yield halved, []
+    yield in_half(network, batches), []
 
 
-def _in_int8(
-    network: onnx.ModelProto, original: Predictor, trial: Trial
-) -> Iterator[tuple[onnx.ModelProto, list[str]]]:
+def _in_int8(network: onnx.ModelProto, batches: Sequence[NDArray[Any]]) -> Iterator[Candidate]:
     """First with every layer in int8, then with more and more of the most sensitive ones in float."""
     from zoo.deploy.int8 import Int8
 
-    status(f"Calibrating on {counted(len(trial.calibrate), 'sample')}.")
-    batches = _batches(original, trial.calibrate)
     int8 = Int8(network, batches)
     if not int8.shares:
         raise UsageError("This model has no layer before its head, so int8 has nothing to speed up.")
@@ -195,5 +197,5 @@ def _in_int8(
 
 def _batches(original: Predictor, samples: Sequence[Sample]) -> list[NDArray[Any]]:
     geometry = original.metadata.geometry
-    inputs = [geometry.apply(geometry.read(s.source)) if geometry else np.asarray(s.source) for s in samples]
+    inputs = [as_input(s.source, geometry) for s in samples]
     return np.array_split(np.stack(inputs), max(1, len(inputs) // _BATCH))

@@ -160,7 +160,7 @@ def _struck(graph: Graph, vertex: Vertex, gone: list[Ref]) -> Vertex:
 
 
 def _takes_any_number(part: object) -> bool:
-    """Whether a module's forward is of the form `forward(*inputs)`, as that of an imported merge is."""
+    """Whether a module's forward is of the form `forward(*inputs)`."""
     if not isinstance(part, nn.Module):
         return False
     kinds = [parameter.kind for parameter in inspect.signature(part.forward).parameters.values()]

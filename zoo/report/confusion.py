@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zoo.report.metrics import Evaluation
+from zoo.report.metrics import Evaluation, worst_pairs
 from zoo.report.thumbnails import encoded
 
 _SHADES = 5
@@ -36,18 +36,10 @@ def rows(evaluation: Evaluation, classes: Sequence[int]) -> list[Row]:
     ]
 
 
-def worst_pairs(evaluation: Evaluation, limit: int) -> list[tuple[int, int]]:
-    """The true and the predicted class of the commonest mistakes."""
-    wrong = _wrong(evaluation.confusion)
-    pairs = np.argwhere(wrong)
-    order = np.argsort(-wrong[wrong > 0], kind="stable")[:limit]
-    return [(true, predicted) for true, predicted in pairs[order].tolist()]
-
-
 def most_confused(evaluation: Evaluation, limit: int) -> list[int]:
     """The classes of the worst pairs, with each pair side by side where that can be."""
     classes: dict[int, None] = {}
-    for pair in worst_pairs(evaluation, limit**2):
+    for pair in worst_pairs(evaluation.confusion)[: limit**2]:
         if len(classes.keys() | set(pair)) <= limit:
             classes |= dict.fromkeys(pair)
     return list(classes)

@@ -75,6 +75,22 @@ def class_figures(confusion: NDArray[np.int64]) -> list[ClassFigures]:
     ]
 
 
+def accuracy_of(confusion: NDArray[np.int64]) -> float:
+    return int(confusion.trace()) / int(confusion.sum())
+
+
+def mean_figures(confusion: NDArray[np.int64]) -> dict[str, float]:
+    """Precision, recall and F1, each the mean over the classes that occur."""
+    present = [figures[:3] for figures in class_figures(confusion) if figures.support]
+    return dict(zip(ClassFigures._fields, np.mean(present, 0).tolist(), strict=False))
+
+
+def worst_pairs(confusion: NDArray[np.int64]) -> list[tuple[int, int]]:
+    """The true and the predicted class of each kind of mistake, commonest first."""
+    pairs = [(row, column) for row, column in np.argwhere(confusion).tolist() if row != column]
+    return sorted(pairs, key=lambda pair: -confusion[pair])
+
+
 class Confusion(NamedTuple):
     label: str
     predicted: str
@@ -134,8 +150,7 @@ class Evaluation:
     @property
     def balanced_accuracy(self) -> float | None:
         """The mean recall of the classes that occur."""
-        recalls = [figures.recall for figures in self.per_class.values() if figures.support]
-        return sum(recalls) / len(recalls) if recalls else None
+        return mean_figures(self.confusion)["recall"] if self.count else None
 
     @property
     def baseline(self) -> float | None:
@@ -148,6 +163,11 @@ class Evaluation:
         return self._share(answer.unknown for answer in self.scored)
 
     @property
+    def confidence(self) -> float | None:
+        """The mean, over the samples of known classes."""
+        return self._share(answer.confidence for answer in self.scored)
+
+    @property
     def strays_caught(self) -> int:
         return sum(answer.unknown for answer in self.strays)
 
@@ -158,9 +178,8 @@ class Evaluation:
     @cached_property
     def confusions(self) -> list[Confusion]:
         """The pairs of classes that were mixed up, worst first."""
-        pairs = [(row, column) for row, column in np.argwhere(self.confusion) if row != column]
-        found = [Confusion(self.classes[r], self.classes[c], int(self.confusion[r, c])) for r, c in pairs]
-        return sorted(found, key=lambda confusion: -confusion.times)
+        pairs = worst_pairs(self.confusion)
+        return [Confusion(self.classes[r], self.classes[c], int(self.confusion[r, c])) for r, c in pairs]
 
     @cached_property
     def mistakes(self) -> list[Answer]:
@@ -212,5 +231,5 @@ class Evaluation:
     def _column(self, name: str) -> NDArray[np.int64]:
         return np.array([getattr(answer, name) for answer in self.scored], np.int64)
 
-    def _share(self, hits: Iterable[bool]) -> float | None:
+    def _share(self, hits: Iterable[float]) -> float | None:
         return sum(hits) / self.count if self.count else None

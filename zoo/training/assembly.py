@@ -25,7 +25,7 @@ from zoo.training.recipe import Recipe
 DEFAULT_BACKBONE, TABLE_BACKBONE, DEFAULT_HEAD = "dinov2-small", "identity", "linear"
 OWN_NETWORK = "own network"
 """Stands for the backbone of a network that no recipe can build."""
-_LIBRARIES = {"torch", "torchvision", "timm", "zoo", "zoo_plugins"}
+_LIBRARIES = {"torch", "torchvision", "timm", "zoo"}
 
 
 def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tuple[Classifier, Recipe]:

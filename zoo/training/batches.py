@@ -8,8 +8,9 @@ from torch import Tensor
 
 from zoo.cache import Store
 from zoo.data.samples import Sample
-from zoo.parallel import fellows, free_memory, ordered_map
+from zoo.parallel import ordered_map
 from zoo.progress import bar, notice
+from zoo.resources import fellows, free_memory
 from zoo.training import ranks
 from zoo.training.features import Features
 

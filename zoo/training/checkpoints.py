@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from zoo.cache import cache_folder
+from zoo.cache import checkpoint_file, checkpoint_files
 from zoo.files import whole_file
 from zoo.progress import notice
 
@@ -19,7 +19,7 @@ _WORK_PER_SAVE = 20
 
 class Checkpoint:
     def __init__(self, key: str) -> None:
-        self._path = cache_folder() / "checkpoints" / f"{key}.zoo-checkpoint"
+        self._path = checkpoint_file(key)
         self._due = 0.0
 
     def load(self) -> dict[str, Any] | None:
@@ -48,7 +48,7 @@ class Checkpoint:
 
     def discard(self) -> None:
         """Delete this run's state, and those of runs that were abandoned long ago."""
-        for path in self._path.parent.glob("*.zoo-checkpoint"):
+        for path in checkpoint_files():
             with suppress(OSError):
                 if path == self._path or time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                     path.unlink()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from zoo.data.samples import Sample
 from zoo.errors import UsageError
 from zoo.progress import notice
-from zoo.report.metrics import Answer, Evaluation, class_figures, confusion_matrix
+from zoo.report.metrics import Answer, Evaluation, accuracy_of, class_figures, confusion_matrix
 from zoo.text import counted
 from zoo.training.calibration import fit_temperature, lift_rare_classes
 from zoo.training.novelty import Distance, Novelty
@@ -110,7 +110,7 @@ def _costs(
             confusion = confusion_matrix(targets.numpy(), shifted.argmax(1).numpy(), len(classes))
             figures = class_figures(confusion)[classes.index(label)]
             cost[f"recall{suffix}"], cost[f"precision{suffix}"] = figures.recall, figures.precision
-            cost[f"accuracy{suffix}"] = int(confusion.trace()) / len(targets)
+            cost[f"accuracy{suffix}"] = accuracy_of(confusion)
         changes = (
             f"{k} {cost[f'{k}_before']:.1%} to {cost[k]:.1%}" for k in ("recall", "precision", "accuracy")
         )

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
-from zoo.deploy.contract import EXPORT_FILES, MANIFEST_FILE
+from zoo.deploy.contract import EXPORT_FILES
 from zoo.errors import UsageError, ZooError
-from zoo.files import flush
+from zoo.files import MANIFEST_FILE, flush
 
 RUNS = Path("runs")
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from zoo.devices import requested_device
 from zoo.errors import UsageError, ZooError
-from zoo.parallel import cpu_count, fellows
+from zoo.resources import cpu_count, fellows
 from zoo.text import counted
 
 
@@ -105,3 +105,11 @@ def running_on(device: Device, seed: int) -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
         torch.backends.cudnn.benchmark = tunes
+
+
+def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:
+    """Move a module, and lay out its convolutions."""
+    for layer in module.to(device.place).modules():
+        if channels_last and isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+    return module

@@ -22,7 +22,7 @@ from zoo.parallel import ordered_map
 from zoo.progress import bar, status
 from zoo.text import counted
 from zoo.training import ranks
-from zoo.training.device import Device
+from zoo.training.device import Device, to_device
 from zoo.training.preprocessing import Preprocessing
 
 _VERSION = 1
@@ -196,11 +196,3 @@ class Features:
 
 def _joined(parts: Iterable[Tensor]) -> Tensor:
     return torch.cat([part.flatten(1).float() for part in parts], 1)
-
-
-def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:
-    """Move a module, and lay out its convolutions."""
-    for layer in module.to(device.place).modules():
-        if channels_last and isinstance(layer, nn.Conv2d):
-            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
-    return module

@@ -21,8 +21,8 @@ from zoo.training.calibration import fit_temperature
 from zoo.training.checkpoints import Checkpoint
 from zoo.training.classifier import Classifier
 from zoo.training.decision import HeldOut
-from zoo.training.device import Device
-from zoo.training.features import Features, to_device
+from zoo.training.device import Device, to_device
+from zoo.training.features import Features
 from zoo.training.loop import Loop
 from zoo.training.memory import reusing_memory
 from zoo.training.novelty import Distance
@@ -156,10 +156,13 @@ def _run_loop(
         distance(embeddings, logits.argmax(1)),
         train.targets.bincount(),
     )
+    others = counted(len(plan.choose), "other sample")
+    choice = f"{f'Epoch {kept}' if kept else 'The start'} was kept, going by {others}."
+    if settings.keep == "last":
+        choice = f"The last was kept, and calibrated on {others}."
     method = (
         f"The network was trained on {counted(len(plan.fit), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
-        f"{', starting from a solved linear head' if start else ''}. "
-        f"{f'Epoch {kept}' if kept else 'The start'} was kept, going by {counted(len(plan.choose), 'other sample')}."
+        f"{', starting from a solved linear head' if start else ''}. {choice}"
     )
     return Fit(features, held, distance, method, epochs, kept, start)
 

@@ -15,7 +15,6 @@ from torch import nn
 
 from zoo.deploy.contract import (
     FORMAT,
-    MANIFEST_FILE,
     METRICS_FILE,
     MODEL_FILE,
     RECIPE_FILE,
@@ -23,6 +22,7 @@ from zoo.deploy.contract import (
     check_format,
 )
 from zoo.errors import UsageError, ZooError
+from zoo.files import MANIFEST_FILE
 from zoo.graph.blueprint import blueprint, rebuild
 from zoo.graph.layers import Head
 from zoo.graph.network import Network

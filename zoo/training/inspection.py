@@ -57,7 +57,7 @@ def check_trainable(found: Survey, source: str) -> None:
 def check_shrinking(found: Survey, geometry: Geometry | None) -> None:
     if geometry is None:
         return
-    left, top, right, bottom = geometry.region or (0, 0, 1, 1)
+    left, top, right, bottom = geometry.edges
     width, height = found.typical_size
     factor = max(width * (right - left) / geometry.width, height * (bottom - top) / geometry.height)
     if factor >= _MUCH_SHRUNK:

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -17,7 +16,7 @@ from zoo.errors import UsageError, ZooError
 from zoo.graph.network import Network
 from zoo.progress import bar, status
 from zoo.protocols import OwnLoss
-from zoo.report.metrics import class_figures, confusion_matrix
+from zoo.report.metrics import accuracy_of, confusion_matrix, mean_figures
 from zoo.report.run import Epoch
 from zoo.training import ranks
 from zoo.training.augmentation import augment
@@ -47,8 +46,10 @@ class Loop:
         self._scorer = Scorer(self._trainable, network.output_layer)
         self._learner = ranks.data_parallel(self._scorer)
         self._classes = network.output_shapes[0][0]
-        # Fused SGD leaves its momentum unset if float16 overflows at the first step.
-        fused = self._device.is_cuda and self._device.dtype != torch.float16
+        # Under float16's loss scaling only Adam can be fused: SGD leaves its momentum unset if the first step
+        # overflows, and Muon needs unscaled gradients.
+        fusable = self._device.dtype != torch.float16 or settings.optimizer in (None, "adam", "adamw")
+        fused = (self._device.is_cuda and fusable) or None
         self._optimizer = make_optimizer(network, settings, solved_head=solved_head, fused=fused)
         self._scaler = torch.amp.GradScaler(
             self._device.place.type, enabled=self._device.dtype == torch.float16
@@ -100,7 +101,7 @@ class Loop:
         # The processes share each batch, and draw dropout and augmentation of their own.
         own = [batch[ranks.rank() :: ranks.count()] for batch in batches]
         if not ranks.is_first():
-            torch.manual_seed(seed + (ranks.rank() << 50))
+            torch.manual_seed(seed + ranks.rank() * 0x9E3779B1)
         steps = len(batches)
         record = torch.zeros(2, steps, device=self._device.place)
         with bar(f"Epoch {number}/{self._epochs}", len(train), "samples") as advance:
@@ -172,14 +173,10 @@ class Loop:
         logits, targets = self.outputs(valid)[0], valid.targets
         weights = class_weights(targets, self._classes, self._settings.balanced)
         confusion = confusion_matrix(targets.numpy(), logits.argmax(1).numpy(), self._classes)
-        present = [figures[:3] for figures in class_figures(confusion) if figures.support]
-        precision, recall, f1 = np.mean(present, 0).tolist()
         return {
             "loss": functional.cross_entropy(logits, targets, weights).item(),
-            "accuracy": int(confusion.trace()) / len(targets),
-            "precision": precision,
-            "recall": recall,
-            "f1": f1,
+            "accuracy": accuracy_of(confusion),
+            **mean_figures(confusion),
             "confusion": confusion.tolist() if self._classes <= 20 else None,
         }
 

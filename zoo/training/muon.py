@@ -16,7 +16,7 @@ class Muon(torch.optim.AdamW):
     """Groups marked `orthogonal` take Muon's steps. The others take AdamW's."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in (group for group in self.param_groups if group["orthogonal"]):
             fresh = 1 - group["betas"][0]
             for weight in (weight for weight in group["params"] if weight.grad is not None):
@@ -27,7 +27,7 @@ class Muon(torch.optim.AdamW):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(_orthogonal(direction.flatten(1)).reshape(weight.shape), alpha=group["lr"])
                 weight.grad = None  # so that AdamW passes it by
-        super().step()
+        return super().step()
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import nn
 
 from zoo.errors import UsageError, did_you_mean
 from zoo.graph.network import Network
+from zoo.graph.structure import is_within
 from zoo.training.assembly import facts_of
 from zoo.training.muon import Muon
 from zoo.training.recipe import Training
@@ -24,7 +25,7 @@ _BESIDE_MUON = 0.15
 
 
 def make_optimizer(
-    network: Network, settings: Training, *, solved_head: bool, fused: bool
+    network: Network, settings: Training, *, solved_head: bool, fused: bool | None
 ) -> torch.optim.Optimizer:
     """Each group's `peak` is the rate that the schedule scales."""
     name = settings.optimizer or "adamw"
@@ -39,7 +40,7 @@ def make_optimizer(
     alike: dict[tuple[float, float, bool], list[nn.Parameter]] = defaultdict(list)
     for group in groups:
         fresh = (group.is_new or not facts.pretrained) and head.isdisjoint(group.parameters)
-        matches = [key for key in settings.layer_rates if _within(group.name, key)]
+        matches = [key for key in settings.layer_rates if is_within(group.name, key)]
         named = settings.layer_rates[max(matches, key=len)] if matches else None
         rates = (named, group.learning_rate, given, _RATES[name] if fresh else gentle)
         rate = next(rate for rate in rates if rate is not None)
@@ -83,10 +84,6 @@ def rate_factor(settings: Training, epoch: int, progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-def _within(vertex: str, container: str) -> bool:
-    return vertex == container or vertex.startswith(f"{container}.")
-
-
 def check_settings(network: Network, settings: Training) -> None:
     """Refuse what can't be obeyed, before any time is spent."""
     if settings.epoch_rates and (settings.learning_rate is not None or settings.schedule):
@@ -106,7 +103,7 @@ def check_settings(network: Network, settings: Training) -> None:
         raise UsageError("Batch-norm can't train on one sample at a time. Use a `batch_size` of 2 or more.")
     vertices = [group.name for group in network.parameter_groups()]
     for key in settings.layer_rates:
-        if not any(_within(vertex, key) for vertex in vertices):
+        if not any(is_within(vertex, key) for vertex in vertices):
             raise UsageError(
                 f"`layer_rates` names {key!r}, which has no trainable weights.{did_you_mean(key, vertices)}"
             )

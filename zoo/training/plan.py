@@ -58,6 +58,6 @@ def _without_leaks(found: Survey, split: str) -> list[Sample]:
         verb = "has" if len(leaked) == 1 else "have"
         notice(
             f"{counted(len(leaked), 'sample')} of `{split}` {verb} a copy, or a member of the same group, in an "
-            f"earlier split. The accuracy leaves them out, since the model has seen them."
+            f"earlier split. The accuracy leaves out what the model has seen."
         )
     return [sample for sample in found.dataset.splits[split] if sample not in leaked]

@@ -5,17 +5,18 @@ from contextlib import suppress
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from zoo.data.geometry import Geometry
+from zoo.data.colour import FULL_WHITE
+from zoo.data.geometry import Geometry, as_input
 from zoo.data.samples import Sample
 from zoo.errors import UsageError
 from zoo.options import Choice
-from zoo.parallel import cpu_count, ordered_map
+from zoo.parallel import ordered_map
 from zoo.progress import bar
 from zoo.protocols import Backbone, Fitted, Reshaper
 from zoo.registry import registry
+from zoo.resources import cpu_count
 
 _PICTURE_DEFAULT, _TABLE_DEFAULT = Choice(name="normalise"), Choice(name="standardise")
 
@@ -23,7 +24,7 @@ _PICTURE_DEFAULT, _TABLE_DEFAULT = Choice(name="normalise"), Choice(name="standa
 class Preprocessing(nn.Module):
     """`read` is the first stage, on the CPU. Calling the module is the second, which is exported."""
 
-    def __init__(self, choices: Sequence[Choice], backbone: Backbone, white: int = 65535) -> None:
+    def __init__(self, choices: Sequence[Choice], backbone: Backbone, white: int = FULL_WHITE) -> None:
         super().__init__()
         self.shape = backbone.input_shape
         pictures = len(self.shape) == 3
@@ -79,14 +80,13 @@ class Preprocessing(nn.Module):
 
     def read(self, samples: Sequence[Sample], size: int) -> Iterator[Tensor]:
         """Batches of inputs. Threads decode the next ones while the caller works."""
-        arrays = ordered_map(self._read_one, samples, ahead=max(2 * size, 2 * cpu_count()))
+        arrays = ordered_map(
+            lambda sample: as_input(sample.source, self.geometry),
+            samples,
+            ahead=max(2 * size, 2 * cpu_count()),
+        )
         for start in range(0, len(samples), size):
             yield torch.from_numpy(np.stack([next(arrays) for _ in samples[start : start + size]]))
-
-    def _read_one(self, sample: Sample) -> NDArray[np.generic]:
-        if self.geometry:
-            return self.geometry.apply(self.geometry.read(sample.source))
-        return np.asarray(sample.source, np.float32)
 
     @torch.no_grad()
     def fit(self, samples: Sequence[Sample]) -> None:

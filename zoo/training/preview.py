@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from zoo.deploy.contract import MANIFEST_FILE, MODEL_FILE
+from zoo.deploy.contract import MODEL_FILE
+from zoo.files import MANIFEST_FILE
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.network import Network
 from zoo.options import Choice

@@ -1,11 +1,14 @@
 """The processes that `torchrun` starts. Each function also serves a lone process, for which it does nothing."""
 
+import atexit
 import io
 import os
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -13,7 +16,7 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from zoo.errors import ZooError
+from zoo.errors import UsageError, ZooError
 from zoo.progress import hushed
 
 Value = TypeVar("Value")
@@ -23,18 +26,34 @@ _PART_BYTES = 2**28
 
 
 @contextmanager
-def joined(place: torch.device) -> Iterator[None]:
-    """Join the other processes for the length of the block, and leave the talking to the first."""
-    starts = int(os.environ.get("WORLD_SIZE", "1")) > 1 and count() == 1
-    if starts:
-        backend = "cpu:gloo,cuda:nccl" if place.type == "cuda" and distributed.is_nccl_available() else "gloo"
-        distributed.init_process_group(backend, timeout=_PATIENCE)
+def joined() -> Iterator[None]:
+    """Join the other processes, and leave the talking to the first.
+
+    The group lasts as long as the process, since a second one hangs on the first one's addresses. After a failure
+    it is not closed at all: NCCL would wait for processes that are themselves waiting.
+    """
+    if int(os.environ.get("WORLD_SIZE", "1")) > count():
+        nccl = torch.cuda.is_available() and distributed.is_nccl_available()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE)
+        atexit.register(_leave)
     try:
         with hushed(not is_first()):
             yield
-    finally:
-        if starts:
-            distributed.destroy_process_group()
+    except BaseException:
+        atexit.unregister(_leave)
+        raise
+
+
+def _leave() -> None:
+    _on_cpus.cache_clear()
+    if count() > 1:
+        distributed.destroy_process_group()
+
+
+@cache
+def _on_cpus() -> Any:
+    """A group for tensors on the CPU, which one that the caller made for NCCL can't carry."""
+    return distributed.new_group(timeout=_PATIENCE, backend="gloo")
 
 
 def count() -> int:
@@ -50,16 +69,23 @@ def is_first() -> bool:
 
 
 def from_first(work: Callable[[], Value]) -> Value:
-    """Only the first process does the work. All get its result, which is plain data and tensors."""
+    """Only the first process does the work. All get its result, which is plain data and tensors, or its error."""
     if count() == 1:
         return work()
     file = io.BytesIO()
-    torch.save(work() if is_first() else None, file)
+    if is_first():
+        try:
+            torch.save((work(), None, None), file)
+        except ZooError as error:
+            torch.save((None, str(error), isinstance(error, UsageError)), file)
     size = torch.tensor(file.tell())
-    distributed.broadcast(size, 0)
+    distributed.broadcast(size, 0, _on_cpus())
     data = bytearray(file.getvalue() if is_first() else int(size))
-    distributed.broadcast(torch.frombuffer(data, dtype=torch.uint8), 0)
-    return torch.load(io.BytesIO(data), "cpu", weights_only=True)
+    distributed.broadcast(torch.frombuffer(data, dtype=torch.uint8), 0, _on_cpus())
+    result, problem, is_misuse = torch.load(io.BytesIO(data), "cpu", weights_only=True)
+    if problem:
+        raise (UsageError if is_misuse else ZooError)(problem)
+    return result
 
 
 def check_alike(samples: object) -> None:
@@ -71,7 +97,7 @@ def add_up(tensor: Tensor) -> Tensor:
     """Replace a tensor by the sum of all processes'."""
     if count() > 1:
         for part in tensor.view(-1).split(_PART_BYTES // tensor.element_size()):
-            distributed.all_reduce(part)
+            distributed.all_reduce(part, group=None if part.is_cuda else _on_cpus())
     return tensor
 
 
@@ -85,11 +111,15 @@ def gathered(rows: Tensor, positions: Sequence[int], total: int) -> Tensor:
 
 
 def data_parallel(module: nn.Module) -> nn.Module:
-    return (
-        nn.parallel.DistributedDataParallel(module, broadcast_buffers=False, static_graph=True)
-        if count() > 1
-        else module
-    )
+    if count() == 1:
+        return module
+    group = None if next(module.parameters()).is_cuda else _on_cpus()
+    with warnings.catch_warnings(
+        action="ignore", category=FutureWarning
+    ):  # older torch has no other spelling
+        return nn.parallel.DistributedDataParallel(
+            module, process_group=group, broadcast_buffers=False, static_graph=True
+        )
 
 
 class SharedBatchNorm(TorchFunctionMode):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ import torch
 from zoo.data.survey import Survey
 from zoo.deploy.contract import METRICS_FILE, MODEL_FILE, RECIPE_FILE, REPORT_FILE
 from zoo.deploy.evaluation import score
-from zoo.deploy.export import check_parity, write_onnx
 from zoo.deploy.predictor import Predictor
+from zoo.errors import ZooError
 from zoo.graph.drawing import svg
 from zoo.progress import notice, status
 from zoo.report.metrics import Evaluation
@@ -23,6 +24,7 @@ from zoo.report.wording import headline
 from zoo.text import counted
 from zoo.training.classifier import Classifier
 from zoo.training.decision import Decision, second_opinion
+from zoo.training.exporting import check_parity, write_onnx
 from zoo.training.fitting import Fit
 from zoo.training.inspection import audit_of
 from zoo.training.plan import CROSS_VALIDATION, Plan
@@ -32,11 +34,14 @@ from zoo.training.recipe import Recipe
 @dataclass(frozen=True)
 class Results:
     classifier: Classifier
-    decision: Decision
     fit: Fit
     plan: Plan
     survey: Survey
     recipe: Recipe
+
+    @cached_property
+    def decision(self) -> Decision:
+        return Decision(self.fit.held_out, self.fit.distance, self.classifier.classes, self.recipe)
 
     def write(self, folder: Path, notices: Sequence[str]) -> None:
         """Write the ONNX file, the recipe, the metrics and the report."""
@@ -87,7 +92,7 @@ class Results:
             if self.fit.features.device.is_cuda:
                 self.fit.features.release()
                 # A GPU that PyTorch can use may be beyond onnxruntime, and a finished training must not fail on it.
-                with suppress(Exception):
+                with suppress(ZooError):
                     return score(Predictor(predictor.path, "cuda"), self.plan.measure, self.plan.measured_on)
             return score(predictor, self.plan.measure, self.plan.measured_on)
         held_out = self.decision.evaluation(self.fit.held_out, CROSS_VALIDATION)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -14,7 +15,6 @@ from zoo.training import ranks
 from zoo.training.assembly import assemble
 from zoo.training.checkpoints import Checkpoint
 from zoo.training.classifier import Classifier
-from zoo.training.decision import Decision
 from zoo.training.destination import Destination
 from zoo.training.device import Device, choose_device, running_on
 from zoo.training.fitting import fit_weights, needs_steps
@@ -41,36 +41,36 @@ def train(
     `settings` are a recipe's keys, such as `backbone`, `size`, `freeze` and `epochs`, and win over `recipe`.
     `network` is a built GraphBuilder network to train in place of a backbone. It is copied, not changed.
     """
-    asked = resolve_recipe(recipe, {**settings, "data": data})
+    own_seed = network.configuration.seed if isinstance(network, Network) else None
+    asked = resolve_recipe(recipe, {"seed": own_seed, **settings, "data": data})
     destination = Destination(output, asked.run_name, force)
     hardware = choose_device(device, asked.training.precision)
-    with (
-        shown(progress),
-        collected_notices() as notices,
-        running_on(hardware, asked.seed),
-        ranks.joined(hardware.place),
-    ):
+    with shown(progress), collected_notices() as notices, running_on(hardware, asked.seed), ranks.joined():
         survey = read_data(asked)
         check_trainable(survey, asked.data or asked.run_name)
         classifier, settled = assemble(asked, survey, network)
         check_shrinking(survey, classifier.preprocessing.geometry)
         key = _run_key(settled, survey, classifier, hardware)
         ranks.check_alike(_samples(survey))
-        # The code inside a caller's own network is not in the key, so such a run is never taken for finished.
+        # The key misses code that a caller's own modules call, so such a run is never taken for finished.
         may_reuse = bool(output or recipe) and network is None
         if not ranks.from_first(lambda: may_reuse and _is_finished(destination, key)):
             ranks.from_first(destination.check_free)
             plan = plan_splits(survey, settled, steps=needs_steps(classifier, settled))
             status(f"Training {len(classifier.classes)} classes on {classifier.backbone} ({hardware}).")
             fit = fit_weights(classifier, plan, settled, hardware, survey, key)
-            if ranks.is_first():
-                decision = Decision(fit.held_out, fit.distance, classifier.classes, settled)
-                with destination.staged() as folder:
-                    write_network(folder, classifier, decision, key)
-                    Results(classifier, decision, fit, plan, survey, settled).write(folder, notices)
-                Checkpoint(key).discard()
+            ranks.from_first(
+                lambda: _write(Results(classifier, fit, plan, survey, settled), destination, key, notices)
+            )
         path, metrics = ranks.from_first(lambda: (str(destination.path), Model(destination.path).metrics))
     return Model(path, device, metrics)
+
+
+def _write(results: Results, destination: Destination, key: str, notices: Sequence[str]) -> None:
+    with destination.staged() as folder:
+        write_network(folder, results.classifier, results.decision, key)
+        results.write(folder, notices)
+    Checkpoint(key).discard()
 
 
 def _is_finished(destination: Destination, key: str) -> bool:

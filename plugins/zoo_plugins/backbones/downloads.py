@@ -1,8 +1,6 @@
 """Published weights, from their library's own cache if they are there, with no network call."""
 
-import hashlib
 import logging
-import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,11 +12,12 @@ from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from huggingface_hub.utils.tqdm import tqdm
 
 from zoo import progress
+from zoo.data.downloads import Download, fetch
 from zoo.errors import ZooError
-from zoo.files import whole_file
 
 HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 MEGABYTE = 1_000_000
+_WAY_OUT = "fetch the file on another machine and give its path as the backbone's `weights` option"
 
 
 def from_hub(repository: str, file: str | None = None) -> Path:
@@ -54,22 +53,7 @@ def from_hub(repository: str, file: str | None = None) -> Path:
 
 def from_url(url: str, sha256_prefix: str = "") -> Path:
     """A weights file at an address. It is kept where torchvision and timm keep theirs."""
-    target = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-    if target.is_file():
-        return target
-    with _downloading(url) as start_bar, whole_file(target) as partial:
-        digest = hashlib.sha256()
-        with urllib.request.urlopen(url, timeout=60) as response, partial.open("wb") as file:
-            advance = start_bar(response.length)
-            while chunk := response.read(MEGABYTE):
-                file.write(chunk)
-                digest.update(chunk)
-                advance(len(chunk))
-            if response.length:
-                raise ConnectionError("the connection closed early")
-        if not digest.hexdigest().startswith(sha256_prefix):
-            raise ValueError("the file's checksum is wrong")
-    return target
+    return fetch(Download(url, f"sha256:{sha256_prefix}"), Path(torch.hub.get_dir(), "checkpoints"), _WAY_OUT)
 
 
 @contextmanager
@@ -87,8 +71,7 @@ def _downloading(address: str) -> Iterator[Callable[[float | None], Callable[[fl
         except Exception as error:  # the Hub's client lets its HTTP library's own errors through
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise ZooError(
-                f"Could not download weights from {address}: {reason}. Check the connection, or fetch the "
-                "file on another machine and give its path as the backbone's `weights` option."
+                f"Could not download weights from {address}: {reason}. Check the connection, or {_WAY_OUT}."
             ) from error
 
 

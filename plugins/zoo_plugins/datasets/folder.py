@@ -6,8 +6,9 @@ from pathlib import Path
 
 from zoo.data.names import label_of, split_of
 from zoo.data.samples import Dataset, Sample, Skipped
-from zoo.data.walking import MODEL_MARK, Folder, Walk
+from zoo.data.walking import Folder, Walk
 from zoo.errors import UsageError
+from zoo.files import MANIFEST_FILE
 from zoo.progress import notice, status
 from zoo.text import counted, some
 from zoo_plugins.datasets.layout import Layout, Part, Surveyor, describe, filled, no_classes
@@ -23,7 +24,7 @@ def read(options: FolderOptions, path: Path | None) -> Dataset:
 
 
 def read_folder(root: Folder, options: FolderOptions | None = None) -> Dataset:
-    if (root.path / MODEL_MARK).is_file():
+    if (root.path / MANIFEST_FILE).is_file():
         raise UsageError(f"{root} is a model folder. Give the folder of pictures.")
     surveyor = Surveyor((options or FolderOptions()).pattern)
     try:

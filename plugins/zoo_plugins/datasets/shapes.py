@@ -40,14 +40,14 @@ def read(_options: Options, path: Path | None) -> Dataset:
     return read_folder(Folder.at(path or stored("shapes-1", write_shapes)))
 
 
-def write_shapes(folder: Path | str, train: int = 24, test: int = 8, size: int = 128, seed: int = 0) -> Path:
+def write_shapes(folder: Path | str, train: int = 24, test: int = 8) -> Path:
     """Write `train/CLASS/*.png` and `test/CLASS/*.png`, with so many pictures of each class."""
     for split, count in {"train": train, "test": test}.items():
         for name, outline in OUTLINES.items():
             for number in range(1, count + 1):
                 target = Path(folder, split, name, f"{name}_{number}.png")
                 target.parent.mkdir(parents=True, exist_ok=True)
-                _draw(outline(), size, random.Random(f"{seed} {split} {name} {number}")).save(target)
+                _draw(outline(), random.Random(f"0 {split} {name} {number}")).save(target)
     return Path(folder)
 
 
@@ -55,8 +55,8 @@ def _colour(hue: float, lightness: float, saturation: float) -> tuple[int, ...]:
     return tuple(round(255 * value) for value in colorsys.hls_to_rgb(hue % 1, lightness, saturation))
 
 
-def _draw(outline: Outline, size: int, rng: random.Random) -> Image.Image:
-    side = 3 * size  # Drawn large and then shrunk, for smooth edges.
+def _draw(outline: Outline, rng: random.Random) -> Image.Image:
+    side = 3 * 128  # Drawn large and then shrunk, for smooth edges.
     hue = rng.random()
     paper, ink = (0.88, 0.45) if rng.random() < 0.7 else (0.2, 0.68)
     ends = [Image.new("RGB", (side, side), _colour(hue + shift, paper, 0.55)) for shift in (0, 0.15)]

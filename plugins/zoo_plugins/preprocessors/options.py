@@ -40,7 +40,7 @@ class Region(Options):
         return self
 
     def adjust(self, geometry: Geometry) -> Geometry:
-        left, top, right, bottom = geometry.region or (0, 0, 1, 1)
+        left, top, right, bottom = geometry.edges
         across = [left + (right - left) * edge for edge in (self.left, self.right)]
         down = [top + (bottom - top) * edge for edge in (self.top, self.bottom)]
         return replace(geometry, region=(across[0], down[0], across[1], down[1]))
