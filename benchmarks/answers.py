@@ -97,8 +97,9 @@ def full_flower_photos(folder: Path) -> None:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="holds flowers102, flower_photos and cats_dogs")
-parser.add_argument("full", type=Path, help="all of flower_photos")
+parser.add_argument("full", type=Path, nargs="?", help="all of flower_photos")
 arguments = parser.parse_args()
 small_sets(*(arguments.data / name for name in ("flower_photos", "cats_dogs", "flowers102")))
 flowers102(arguments.data / "flowers102")
-full_flower_photos(arguments.full)
+if arguments.full:
+    full_flower_photos(arguments.full)

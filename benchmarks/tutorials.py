@@ -15,12 +15,12 @@ RUNS = {
     "cifar-1": "cifar10 --recipe cifar10-model-1 --epochs 10",
     "cifar-1-zca": "cifar10 --recipe cifar10-model-1-zca --epochs 4",
     "cifar-2": "cifar10 --recipe cifar10-model-2 --epochs 12",
-    "cifar-2-zca": "cifar10 --recipe cifar10-model-2-zca --epochs 10",
+    "cifar-2-zca": "cifar10 --recipe cifar10-model-2-zca",
     "cifar-fast-1": "cifar10 --recipe cifar10-fast --epochs 1 --batch-size 128 --set augment.shift=0",
     "cifar-fast": "cifar10 --recipe cifar10-fast",
     "cifar-transfer": "cifar10 --size 126 --limit 10000",
     "new-head": "flower_photos --recipe flower-photos-new-head",
-    "new-layers": "flower_photos --recipe flower-photos-new-layers --epochs 3",
+    "new-layers": "flower_photos --recipe flower-photos-new-layers --limit 1500 --epochs 5",
     "pets-vgg16": "cats_dogs --recipe cats-dogs-vgg16",
     "pets-defaults": "cats_dogs --limit 4000 --holdout 0.25",
     "pets-net": "cats_dogs --recipe cats-dogs-net --epochs 10",
@@ -43,7 +43,6 @@ for name in arguments.runs:
     found = result.last_json
     print(
         f"{name}: {found['accuracy']:.2%} of {found['count']:,}, {found['trainable_parameters']:,} parameters, "
-        f"{result.seconds:.0f} s, {result.processor_seconds:.0f} s of processor time, "
-        f"{sum(epoch['seconds'] for epoch in found['epochs']):.0f} s in training steps",
+        f"{result.seconds:.0f} s, {result.processor_seconds:.0f} s of processor time",
         flush=True,
     )

@@ -7,6 +7,7 @@ import copy
 import math
 import tempfile
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,7 @@ class Int8:
 
     def _static(self, network: onnx.ModelProto, layers: Collection[str]) -> onnx.ModelProto:
         """Activations stay int8 from one layer to the next. An operation goes with the layer before it."""
+        _spread_normalisation(network.graph)
         chosen, inside = [], False
         for node in network.graph.node:
             inside = node.name in layers if node.op_type in _WEIGHTED else inside
@@ -143,6 +145,19 @@ class Int8:
         product = graph.op("MatMulInteger", rounded, whole.astype(np.int8), np.uint8(128))
         scaled = graph.op("Cast", product, to=TensorProto.FLOAT) * (steps / 127).astype(np.float32)
         return scaled * peak + offset.astype(np.float32)
+
+
+def _spread_normalisation(graph: onnx.GraphProto) -> None:
+    """Repeat its constants along a row. int8 pictures lie channels-last, where loops over three values are slow."""
+    shape = [dim.dim_value for dim in graph.input[0].type.tensor_type.shape.dim]
+    first = takewhile(lambda node: node.op_type in ("Transpose", "Cast", "Div", "Sub"), graph.node)
+    names = {name for node in first for name in node.input}
+    for tensor in graph.initializer:
+        if tensor.name in names and list(tensor.dims) == [3, 1, 1] and len(shape) == 4:
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).repeat(shape[2], 2), tensor.name)
+            )
+            del graph.value_info[:]
 
 
 def _attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
