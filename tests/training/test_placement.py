@@ -1,5 +1,9 @@
 """A training step on the `meta` device, which like a GPU refuses tensors that were left on the CPU."""
 
+import os
+import platform
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -46,3 +50,12 @@ def test_a_step_stays_on_its_device(backbone, head, step, optimizer):
     logits.sum().backward()
     assert all(parameter.grad.is_meta for parameter in network.parameters())
     stepper.step()
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="restricts x86 instructions")
+def test_a_cpu_without_bfloat16_instructions_gets_float32():
+    code = "from zoo.training.device import choose_device; print(choose_device('cpu'))"
+    restricted = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=restricted, text=True) == "CPU, float32\n"
+    )
