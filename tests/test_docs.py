@@ -64,4 +64,4 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page, target)
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}" in (page.parent / target).read_text("utf-8").lower()
+                assert f"#-{anchor}\n" in (page.parent / target).read_text("utf-8").lower().replace(" ", "-")
