@@ -23,8 +23,8 @@ RUNS = {
     "new-layers": "flower_photos --recipe flower-photos-new-layers --limit 1000 --epochs 5",
     "pets-vgg16": "cats_dogs --recipe cats-dogs-vgg16",
     "pets-defaults": "cats_dogs --limit 4000 --holdout 0.25",
-    "pets-net": "cats_dogs --recipe cats-dogs-net --epochs 8",
-    "pets-resnet": "cats_dogs --recipe cats-dogs-resnet --epochs 15",
+    "pets-net": "cats_dogs --recipe cats-dogs-net",
+    "pets-resnet": "cats_dogs --recipe cats-dogs-resnet",
     "points-sgd": "--recipe logistic-regression",
     "points-solver": "points",
 }
