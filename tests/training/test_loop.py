@@ -10,6 +10,7 @@ import zoo
 from zoo.cache import cache_folder
 from zoo.training import batches, checkpoints
 from zoo.training.augmentation import augment
+from zoo.training.device import choose_device, to_device
 from zoo.training.fitting import _some_of_each_class
 from zoo.training.loop import Loop
 from zoo.training.optimizer import make_optimizer, rate_factor
@@ -88,6 +89,26 @@ def test_it_takes_the_steps_of_a_plain_loop(tmp_path):
         nn.functional.cross_entropy(plain(rows[:36]), targets[:36], label_smoothing=0.1).backward()
         optimizer.step()
     torch.testing.assert_close(weights(model), dict(plain.state_dict()))
+
+
+@pytest.mark.parametrize("optimizer", ["nesterov", "adamw"])
+def test_weights_that_are_a_slice_of_others_take_the_same_steps(optimizer):
+    torch.manual_seed(0)
+    whole, rows = torch.randn(2, 6), torch.randn(5, 3)
+
+    def stepped(weight, fused):
+        plain = nn.Sequential(nn.Linear(3, 2, bias=False))
+        network = zoo.GraphBuilder(plain, input_shape=(3,)).build()
+        next(network.parameters()).data = weight
+        to_device(network, choose_device("cpu"), channels_last=False)
+        stepper = make_optimizer(network, Training(optimizer=optimizer), solved_head=False, fused=fused)
+        for _ in range(3):
+            stepper.zero_grad()
+            network(rows).square().sum().backward()
+            stepper.step()
+        return network.state_dict()
+
+    torch.testing.assert_close(stepped(whole.clone()[:, :3], True), stepped(whole[:, :3].clone(), False))
 
 
 def test_a_seed_repeats_a_run(train):

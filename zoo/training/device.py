@@ -108,8 +108,11 @@ def running_on(device: Device, seed: int) -> Iterator[None]:
 
 
 def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:
-    """Move a module, and lay out its convolutions."""
-    for layer in module.to(device.place).modules():
+    """Move a module, and lay out its weights."""
+    for weight in module.to(device.place).parameters():
+        # On a CPU, fused optimisers step through memory as it lies, and would garble a slice of another tensor.
+        weight.data = weight.data.contiguous()
+    for layer in module.modules():
         if channels_last and isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
     return module

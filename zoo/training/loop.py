@@ -49,8 +49,7 @@ class Loop:
         # Under float16's loss scaling only Adam can be fused: SGD leaves its momentum unset if the first step
         # overflows, and Muon needs unscaled gradients.
         fusable = self._device.dtype != torch.float16 or settings.optimizer in (None, "adam", "adamw")
-        fused = (self._device.is_cuda and fusable) or None
-        self._optimizer = make_optimizer(network, settings, solved_head=solved_head, fused=fused)
+        self._optimizer = make_optimizer(network, settings, solved_head=solved_head, fused=fusable or None)
         self._scaler = torch.amp.GradScaler(
             self._device.place.type, enabled=self._device.dtype == torch.float16
         )
