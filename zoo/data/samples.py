@@ -11,6 +11,10 @@ Source: TypeAlias = Path | NDArray[Any]
 """A picture file, a uint8 RGB array `[height, width, 3]`, or a table's row as float32 `[features]`."""
 
 
+def is_row(source: Source) -> bool:
+    return getattr(source, "ndim", None) == 1
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
     id: str

@@ -14,7 +14,7 @@ from zoo.data.decode import Unreadable
 from zoo.data.duplicates import near_copies
 from zoo.data.fingerprints import FINGERPRINT, Fingerprints, array_fingerprints, content_digest, fingerprint
 from zoo.data.groups import sharing
-from zoo.data.samples import Source
+from zoo.data.samples import Source, is_row
 from zoo.parallel import ordered_map
 from zoo.progress import bar
 from zoo.resources import cpu_count
@@ -54,7 +54,7 @@ def scan(sources: Sequence[Source], store: Store) -> Scan:
             except Unreadable as error:
                 result.failures[index] = error.reason
             else:
-                if getattr(sources[index], "ndim", None) != 1:
+                if not is_row(sources[index]):
                     pictures.append(index)
         arrays = cast("list[np.ndarray]", [sources[index] for index in pictures])
         if all(map(_is_small_array, arrays)) and len({array.shape for array in arrays}) == 1:

@@ -17,8 +17,9 @@ from zoo.deploy.comparison import Comparison
 from zoo.deploy.evaluation import score
 from zoo.deploy.joining import join, take_apart
 from zoo.deploy.predictor import Predictor
-from zoo.deploy.runtime import open_session, simplified
-from zoo.deploy.trial import trial_for
+from zoo.deploy.probing import observe
+from zoo.deploy.runtime import simplified
+from zoo.deploy.trial import Trial, trial_for
 from zoo.errors import UsageError, ZooError
 from zoo.files import whole_file
 from zoo.progress import bar, shown, status
@@ -26,6 +27,8 @@ from zoo.text import counted
 
 Candidate: TypeAlias = tuple[onnx.ModelProto, list[str]]
 """A changed network, and the layers that it leaves in float32."""
+Writer: TypeAlias = Callable[[onnx.ModelProto], Predictor]
+"""Writes the new file with the given network in it, and opens it."""
 _BATCH = 8
 _MOST_IN_FLOAT = 0.6
 """With more than this share of the work in float, int8 is no longer worth having."""
@@ -83,26 +86,30 @@ def export(
             if not kinds:
                 file.write_bytes(original.path.read_bytes())
                 return Export(path)
-            network, write = _opened(original, file, fixed_size)
-            if not (int8 or half):
-                write(network)
-                _check_same(original, Predictor(file, device))
-                return Export(path)
-            trial = trial_for(original, data)
-            status(f"Calibrating on {len(trial.calibrate)} samples, and measuring on {len(trial.measure):,}.")
-            before = score(original, trial.measure, trial.split)
-            for candidate, in_float in (_in_int8 if int8 else _in_half)(
-                network, _batches(original, trial.calibrate)
-            ):
-                write(candidate)
-                comparison = Comparison(before, score(Predictor(file, device), trial.measure, trial.split))
-                if not (problem := comparison.problem(max_loss)):
-                    return Export(path, comparison, in_float)
-                status(f"With {counted(len(in_float), 'layer')} in float32, {problem}.")
-            raise ZooError(
-                f"This network does not bear {kinds[0]}: {problem}. No file was written. Use {original.path}, "
-                "or raise --max-loss."
-            )
+            network, write = _opened(original, file, fixed_size, device)
+            if int8 or half:
+                trial = trial_for(original, data)
+                return Export(path, *_first_to_pass(original, network, write, kinds[0], trial, max_loss))
+            _check_same(original, write(network))
+            return Export(path)
+
+
+def _first_to_pass(
+    original: Predictor, network: onnx.ModelProto, write: Writer, kind: str, trial: Trial, max_loss: float
+) -> tuple[Comparison, list[str]]:
+    """Write each candidate in turn, until one loses little enough."""
+    status(f"Calibrating on {len(trial.calibrate)} samples, and measuring on {len(trial.measure):,}.")
+    before = score(original, trial.measure, trial.split)
+    candidates = _in_int8 if kind == "int8" else _in_half
+    for candidate, in_float in candidates(network, _batches(original, trial.calibrate)):
+        comparison = Comparison(before, score(write(candidate), trial.measure, trial.split))
+        if not (problem := comparison.problem(max_loss)):
+            return comparison, in_float
+        status(f"With {counted(len(in_float), 'layer')} in float32, {problem}.")
+    raise ZooError(
+        f"This network does not bear {kind}: {problem}. No file was written. Use {original.path}, "
+        "or raise --max-loss."
+    )
 
 
 def _destination(
@@ -121,9 +128,9 @@ def _destination(
 
 
 def _opened(
-    original: Predictor, file: Path, fixed_size: bool
-) -> tuple[onnx.ModelProto, Callable[[onnx.ModelProto], object]]:
-    """The original's network, and a function that writes the file with another in its place."""
+    original: Predictor, file: Path, fixed_size: bool, device: str | None
+) -> tuple[onnx.ModelProto, Writer]:
+    """The original's network, and a way to replace it."""
     whole = onnx.load(original.path)
     changed = any(node.op_type == "QuantizeLinear" for node in whole.graph.node) or any(
         tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in whole.graph.initializer
@@ -133,11 +140,12 @@ def _opened(
     network, top = take_apart(whole)
     width = whole.graph.output[-1].type.tensor_type.shape.dim[1].dim_value
 
-    def write(body: onnx.ModelProto) -> None:
+    def write(body: onnx.ModelProto) -> Predictor:
         parts = [_for_one_input(part) if fixed_size else part for part in (body, top)]
         file.write_bytes(
             join(original.metadata, parts[0], parts[1], width, fixed_size=fixed_size).SerializeToString()
         )
+        return Predictor(file, device)
 
     return network, write
 
@@ -155,8 +163,7 @@ def _for_one_input(part: onnx.ModelProto) -> onnx.ModelProto:
 def _check_same(original: Predictor, fixed: Predictor) -> None:
     geometry, random = original.metadata.geometry, np.random.default_rng(0)
     if geometry:
-        given: Any = random.integers(0, 256, (geometry.height * 2, geometry.width * 2, 3), np.uint8)
-        given = geometry.read(given).resize((geometry.width, geometry.height))
+        given: Any = random.integers(0, 256, (geometry.height, geometry.width, 3), np.uint8)
     else:
         given = random.normal(size=len(original.metadata.columns))
     (wanted,), (found,) = original.predict([given]), fixed.predict([given])
@@ -180,8 +187,8 @@ def _in_int8(network: onnx.ModelProto, batches: Sequence[NDArray[Any]]) -> Itera
     yield int8.network(int8.shares), []
 
     def outputs(candidate: onnx.ModelProto) -> NDArray[Any]:
-        feed = {candidate.graph.input[0].name: batches[0]}
-        return np.concatenate(open_session(candidate.SerializeToString(), "cpu").run(None, feed), None)
+        (values,) = observe(candidate, [output.name for output in candidate.graph.output], batches[:1])
+        return np.concatenate(list(values.values()), None)
 
     exact, harm = outputs(network), {}
     with bar("Finding sensitive layers", len(int8.shares), "layers") as advance:

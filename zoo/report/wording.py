@@ -1,6 +1,6 @@
 """Results in plain words, for the page and the command line alike."""
 
-from zoo.data.samples import Sample
+from zoo.data.samples import is_row
 from zoo.report.metrics import Evaluation
 from zoo.text import counted
 
@@ -21,15 +21,11 @@ def span(interval: tuple[float, float]) -> str:
     return f"{low.removesuffix('%')} to {high}"
 
 
-def is_row(sample: Sample) -> bool:
-    return getattr(sample.source, "ndim", None) == 1
-
-
 def headline(evaluation: Evaluation) -> str:
     """The accuracy, what it was measured on and how far it can be trusted, in one sentence."""
     if evaluation.accuracy is None:
         return "Accuracy was not measured: there were no labelled samples to score."
-    noun = "row" if is_row(evaluation.scored[0].sample) else "picture"
+    noun = "row" if is_row(evaluation.scored[0].sample.source) else "picture"
     samples = counted(evaluation.count, _QUALIFIERS.get(evaluation.split, "") + noun)
     how = ", by cross-validation" if evaluation.split == "cross-validation" else ""
     right = evaluation.count - len(evaluation.mistakes)

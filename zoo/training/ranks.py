@@ -4,7 +4,6 @@ import atexit
 import io
 import os
 import warnings
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -88,8 +87,8 @@ def from_first(work: Callable[[], Value]) -> Value:
     return result
 
 
-def check_alike(samples: object) -> None:
-    if count() > 1 and (own := zlib.crc32(ascii(samples).encode())) != from_first(lambda: own):
+def check_alike(data_key: str) -> None:
+    if data_key != from_first(lambda: data_key):
         raise ZooError(f"Process {rank()} found other data than the first. Give every machine the same copy.")
 
 

@@ -1,5 +1,6 @@
 """The whole pipeline, from data to a verified model folder."""
 
+import hashlib
 import json
 import os
 from collections.abc import Sequence
@@ -50,8 +51,9 @@ def train(
         check_trainable(survey, asked.data or asked.run_name)
         classifier, settled = assemble(asked, survey, network)
         check_shrinking(survey, classifier.preprocessing.geometry)
-        key = _run_key(settled, survey, classifier, hardware)
-        ranks.check_alike(_samples(survey))
+        data_key = _data_key(survey)
+        ranks.check_alike(data_key)
+        key = _run_key(settled, data_key, len(survey.dataset.skipped), classifier, hardware)
         # The key misses code that a caller's own modules call, so such a run is never taken for finished.
         may_reuse = bool(output or recipe) and network is None
         if not ranks.from_first(lambda: may_reuse and _is_finished(destination, key)):
@@ -83,24 +85,19 @@ def _is_finished(destination: Destination, key: str) -> bool:
     return False
 
 
-def _samples(survey: Survey) -> list[list[tuple[str | None, str | None, str]]]:
-    splits = survey.dataset.splits.values()
-    return [
-        [(sample.label, sample.group, survey.digest(sample).hex()) for sample in split] for split in splits
+def _data_key(survey: Survey) -> str:
+    """A hash of the samples' contents, labels, groups and splits, wherever their files lie."""
+    splits = [
+        [(sample.label, sample.group, survey.digest(sample).hex()) for sample in split]
+        for split in survey.dataset.splits.values()
     ]
+    return hashlib.sha256(json.dumps(splits).encode()).hexdigest()
 
 
-def _run_key(recipe: Recipe, survey: Survey, classifier: Classifier, device: Device) -> str:
+def _run_key(recipe: Recipe, data_key: str, skipped: int, classifier: Classifier, device: Device) -> str:
     """A hash of all that decides a run's result, and of nothing else."""
     settings = recipe.model_dump(mode="json", exclude={"data", "description"})
-    facts = (
-        version("zoograft"),
-        settings,
-        _samples(survey),
-        classifier.columns,
-        len(survey.dataset.skipped),
-        str(device),
-    )
+    facts = (version("zoograft"), settings, data_key, skipped, classifier.columns, str(device))
     network = classifier.network
     text = f"{json.dumps(facts)} {network.summary()} {fingerprint(network.current_graph())}"
     return state_digest(classifier.preprocessing.state_dict(), text).hex()[:32]
