@@ -12,8 +12,6 @@ from zoo.data.samples import Sample, Skipped
 
 _Z_95 = 1.959964
 _BINS = 15
-_SUSPECT_ODDS = 5.0
-"""A label is suspect when another class is at least this many times as likely."""
 
 
 def interval(right: int, count: int) -> tuple[float, float]:
@@ -186,11 +184,6 @@ class Evaluation:
         """The wrong answers, beginning with those that gave the sample's own label the least chance."""
         wrong = [answer for answer in self.scored if answer.rank]
         return sorted(wrong, key=lambda answer: answer.target_probability / answer.confidence)
-
-    @property
-    def suspects(self) -> list[Answer]:
-        """The mistakes that are more likely the label's than the model's."""
-        return [a for a in self.mistakes if a.confidence >= max(0.5, _SUSPECT_ODDS * a.target_probability)]
 
     @cached_property
     def reliability(self) -> list[Bin]:

@@ -51,8 +51,8 @@ class Audit:
     """The sets of copies that have two labels."""
     leaks: Sequence[Sequence[Sample]] = ()
     """The sets of copies that lie in two splits."""
-    held_out: Evaluation | None = None
-    """Answers on samples that the answering model was not fitted on. Its suspects are the suspect labels."""
+    suspects: Evaluation | None = None
+    """For the samples whose labels are probably wrong, the answers of a model that was not fitted on them."""
 
     def as_dict(self) -> dict[str, Any]:
         def paths(sets: Sequence[Sequence[Sample]]) -> list[list[str]]:
@@ -67,12 +67,12 @@ class Audit:
                 {
                     "path": answer.sample.id,
                     "label": answer.sample.label,
-                    "suggested": self.held_out.classes[answer.predicted],
+                    "suggested": self.suspects.classes[answer.predicted],
                     "confidence": answer.confidence,
                 }
-                for answer in self.held_out.suspects
+                for answer in self.suspects.mistakes
             ]
-            if self.held_out
+            if self.suspects
             else [],
         }
 

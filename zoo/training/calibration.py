@@ -25,6 +25,12 @@ def class_weights(targets: Tensor, classes: int, balanced: bool) -> Tensor:
     return len(targets) / counts.count_nonzero().clamp(min=1) / counts.clamp(min=1)
 
 
+def some_rows(logits: Tensor, targets: Tensor, most: float = math.inf) -> tuple[Tensor, Tensor]:
+    """Enough of them to fit a number or two on."""
+    stride = math.ceil(max(logits.numel() / _MOST_LOGITS, len(logits) / most))
+    return logits[::stride], targets[::stride]
+
+
 def fit_temperature(logits: Tensor, targets: Tensor, balanced: bool) -> Temperature:
     """The divisor of the logits that gives the lowest cross-entropy.
 
@@ -33,8 +39,7 @@ def fit_temperature(logits: Tensor, targets: Tensor, balanced: bool) -> Temperat
     """
     if not len(targets):
         return Temperature(1.0, math.inf)
-    stride = math.ceil(logits.numel() / _MOST_LOGITS)
-    logits, targets = logits[::stride], targets[::stride]
+    logits, targets = some_rows(logits, targets)
     weights = class_weights(targets, logits.shape[1], balanced)[targets] / len(targets)
     gaps = logits - logits.gather(1, targets[:, None])
     rival = gaps.scatter(1, targets[:, None], -math.inf).amax(1)

@@ -7,7 +7,7 @@ from typing import Any
 from zoo.progress import shown
 from zoo.report.run import Audit
 from zoo.training.assembly import DEFAULT_HEAD, assemble
-from zoo.training.decision import second_opinion
+from zoo.training.decision import suspect_labels
 from zoo.training.device import choose_device, running_on
 from zoo.training.fitting import solve_head
 from zoo.training.inspection import audit_of, check_shrinking, read_data
@@ -35,4 +35,4 @@ def check(
         check_shrinking(survey, classifier.preprocessing.geometry)
         classifier.preprocessing.fit(samples)
         fit = solve_head(classifier, samples, recipe, hardware, survey)
-        return audit_of(survey, second_opinion(fit.held_out, fit.distance, classifier.classes, recipe))
+        return audit_of(survey, suspect_labels(fit.held_out, fit.distance, classifier.classes, recipe))

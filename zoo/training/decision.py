@@ -16,6 +16,7 @@ from zoo.text import counted
 from zoo.training.calibration import fit_temperature, lift_rare_classes
 from zoo.training.novelty import Distance, Novelty
 from zoo.training.recipe import Recipe
+from zoo.training.suspects import find_suspects
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,16 @@ class HeldOut:
     distances: Tensor
     trained_on: Tensor
     """How many training samples each class has."""
+
+    def at(self, positions: Tensor) -> "HeldOut":
+        samples = [self.samples[position] for position in positions.tolist()]
+        return HeldOut(
+            samples,
+            self.targets[positions],
+            self.logits[positions],
+            self.distances[positions],
+            self.trained_on,
+        )
 
 
 class Decision(nn.Module):
@@ -48,23 +59,25 @@ class Decision(nn.Module):
         self.register_buffer("offsets", lift / temperature + asked)
 
     def forward(self, logits: Tensor, embedding: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self._calibrated(logits).softmax(1), self.novelty(logits, embedding), embedding
+        return self.calibrated(logits).softmax(1), self.novelty(logits, embedding), embedding
 
-    def _calibrated(self, logits: Tensor) -> Tensor:
+    def calibrated(self, logits: Tensor) -> Tensor:
         return logits / self.temperature + self.offsets
 
     def evaluation(self, held: HeldOut, split: str) -> Evaluation:
         flags = self.novelty.flags(held.logits, held.distances).tolist()
-        parts = (self._calibrated(part) for part in held.logits.split(4096))
+        parts = (self.calibrated(part) for part in held.logits.split(4096))
         probabilities = (row for part in parts for row in part.softmax(1).numpy())
         rows = zip(held.samples, held.targets.tolist(), probabilities, flags, strict=True)
         return Evaluation(self.classes, [Answer.of(*row) for row in rows], split=split)
 
 
-def second_opinion(held: HeldOut, distance: Distance, classes: Sequence[str], recipe: Recipe) -> Evaluation:
-    """Answers to set beside the labels. An operating point would make right labels look wrong, so it has none."""
-    return Decision(held, distance, classes, recipe.model_copy(update={"min_recall": {}})).evaluation(
-        held, "train"
+def suspect_labels(held: HeldOut, distance: Distance, classes: Sequence[str], recipe: Recipe) -> Evaluation:
+    """The answers for the samples whose labels are probably wrong."""
+    # An operating point would make right labels look wrong.
+    decision = Decision(held, distance, classes, recipe.model_copy(update={"min_recall": {}}))
+    return decision.evaluation(
+        held.at(find_suspects(decision.calibrated(held.logits), held.targets)), "train"
     )
 
 

@@ -68,5 +68,5 @@ def check_shrinking(found: Survey, geometry: Geometry | None) -> None:
         )
 
 
-def audit_of(found: Survey, held_out: Evaluation | None) -> Audit:
-    return Audit(found.dataset.skipped, found.duplicates, found.conflicts, found.leaks, held_out)
+def audit_of(found: Survey, suspects: Evaluation | None) -> Audit:
+    return Audit(found.dataset.skipped, found.duplicates, found.conflicts, found.leaks, suspects)

@@ -23,7 +23,7 @@ from zoo.report.run import Run
 from zoo.report.wording import headline
 from zoo.text import counted
 from zoo.training.classifier import Classifier
-from zoo.training.decision import Decision, second_opinion
+from zoo.training.decision import Decision, suspect_labels
 from zoo.training.exporting import check_parity, write_onnx
 from zoo.training.fitting import Fit
 from zoo.training.inspection import audit_of
@@ -54,9 +54,9 @@ class Results:
         if len(self.fit.held_out.samples) < 2:
             notice("Too few samples could be held out to calibrate confidence or to learn what is unknown.")
         audited = self.fit.start or self.fit
-        held_out = second_opinion(audited.held_out, audited.distance, classifier.classes, self.recipe)
-        if suspects := held_out.suspects:
-            notice(f"{counted(len(suspects), 'label')} may be wrong. report.html shows them.")
+        suspects = suspect_labels(audited.held_out, audited.distance, classifier.classes, self.recipe)
+        if suspects.count:
+            notice(f"{counted(suspects.count, 'label')} may be wrong. report.html shows them.")
         evaluation = self._measure(predictor)
         summary = network.summary()
         grouping = f" Splits and folds had {self.survey.grouping}." if self.survey.grouping else ""
@@ -66,7 +66,7 @@ class Results:
             train=self.plan.fit,
             evaluation=evaluation,
             method=self.fit.method + grouping,
-            audit=audit_of(self.survey, held_out),
+            audit=audit_of(self.survey, suspects),
             notices=notices,
             epochs=self.fit.epochs,
             kept_epoch=self.fit.kept_epoch,

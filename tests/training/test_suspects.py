@@ -1,0 +1,36 @@
+import pytest
+import torch
+
+from zoo.training.calibration import fit_temperature
+from zoo.training.suspects import find_suspects
+
+
+def scores(classes, strength, changed_share, count=4000):
+    """The calibrated logits of the best model for overlapping classes, their labels, and which were changed."""
+    torch.manual_seed(0)
+    truth = torch.arange(count) % classes
+    logits = strength * (torch.randn(count, classes) + strength * torch.eye(classes)[truth])
+    changed = torch.rand(count) < changed_share
+    targets = (truth + changed * torch.randint(1, classes, (count,))) % classes
+    return logits / fit_temperature(logits, targets, False).value, targets, changed
+
+
+@pytest.mark.parametrize(("classes", "strength"), [(2, 1.5), (10, 2.2), (100, 3.2)])
+def test_a_weak_model_does_not_blame_right_labels(classes, strength):
+    logits, targets, _ = scores(classes, strength, 0)
+    mistakes = (logits.argmax(1) != targets).sum()
+    assert mistakes > 400
+    assert len(find_suspects(logits, targets)) < mistakes / 30
+
+
+@pytest.mark.parametrize("classes", [2, 10, 100])
+@pytest.mark.parametrize("share", [0.005, 0.05, 0.25])
+def test_a_good_model_finds_wrong_labels_whether_they_are_few_or_many(classes, share):
+    logits, targets, changed = scores(classes, 5.0, share)
+    found = changed[find_suspects(logits, targets)]
+    assert found.sum() >= 0.9 * changed.sum()
+    assert found.float().mean() >= 2 / 3
+
+
+def test_no_samples_give_no_suspects():
+    assert find_suspects(torch.empty(0, 3), torch.empty(0, dtype=torch.long)).tolist() == []

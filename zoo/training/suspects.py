@@ -1,0 +1,40 @@
+"""Tells a label's mistakes from the model's own.
+
+Any model is sometimes sure and wrong, and a weak one often. But its mistakes thin out as it grows surer, while wrong
+labels are as common among its surest answers as anywhere. So the held-out scores are fitted as a mixture: the answers
+of a sharper model, and a share of labels that are drawn at random.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from zoo.training.calibration import some_rows
+
+_SHARPNESSES = torch.logspace(0, 4, 17, base=2).tolist()
+_SHARES = torch.logspace(-4, math.log10(0.4), 40, dtype=torch.float64)
+_MOST_ROWS = 10_000
+_LEEWAY = 2
+"""A needless look at a label costs less than a wrong one that stays."""
+
+
+def find_suspects(logits: Tensor, targets: Tensor) -> Tensor:
+    """The positions of the labels that are probably wrong, given calibrated logits."""
+    if not len(targets):
+        return targets
+    some = some_rows(logits, targets, _MOST_ROWS)
+    _, sharpness, share = max(_fit(*some, sharpness) for sharpness in _SHARPNESSES)
+    gaps = sharpness * (logits.amax(1) - logits.gather(1, targets[:, None])[:, 0])
+    # The share is not divided among the other classes, since people mistake a picture for one that looks like it.
+    (unlikely,) = torch.where(gaps > -math.log(_LEEWAY * share))
+    return unlikely[(logits[unlikely] * sharpness).softmax(1).amax(1) > 0.5]
+
+
+def _fit(logits: Tensor, targets: Tensor, sharpness: float) -> tuple[float, float, float]:
+    """The best log-likelihood at this sharpness, the sharpness, and the share of wrong labels that gives it."""
+    own = (logits * sharpness).softmax(1).gather(1, targets[:, None]).double()
+    chances = torch.lerp(own, (1 - own) / (logits.shape[1] - 1), _SHARES)
+    # One wrong label and one right one are added, so that a small set is not taken to be free of them.
+    likelihoods = chances.log().sum(0) + (_SHARES * (1 - _SHARES)).log()
+    return float(likelihoods.max()), sharpness, float(_SHARES[likelihoods.argmax()])
