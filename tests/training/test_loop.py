@@ -255,6 +255,17 @@ def test_rates_go_by_name_then_by_layer_then_by_setting(tiny):
     assert [rate for rate, _ in rates()] == pytest.approx([1e-4, 1e-4, 0.3])
 
 
+@pytest.mark.parametrize(("epsilon", "expected"), [(None, 4.472e-3), (1e-8, 4.472e-4)])
+def test_adadeltas_first_step_is_the_root_of_twenty_epsilons(epsilon, expected):
+    network = zoo.GraphBuilder(nn.Sequential(nn.Linear(1, 2, bias=False)), input_shape=(1,)).build()
+    settings = Training(optimizer="adadelta", learning_rate=1, epsilon=epsilon)
+    optimizer = make_optimizer(network, settings, solved_head=False, fused=True)
+    before = network(torch.ones(1, 1)).sum()
+    before.backward()
+    optimizer.step()
+    assert (before - network(torch.ones(1, 1)).sum()).item() / 2 == pytest.approx(expected, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
@@ -318,6 +329,7 @@ def test_a_rare_class_keeps_all_its_samples_for_its_mean():
     [
         ({"batch_size": 1, "freeze": "none"}, "one sample at a time"),
         ({"patience": 2, "keep": "last"}, "best epoch"),
+        ({"optimizer": "sgd", "epsilon": 1e-8}, "no `epsilon`"),
         ({"epoch_rates": [0.1], "learning_rate": 0.1}, "one or the other"),
     ],
 )

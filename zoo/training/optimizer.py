@@ -65,7 +65,8 @@ def make_optimizer(
         [
             {"params": params, "lr": rate, "peak": rate, "weight_decay": l2, "orthogonal": orthogonal}
             for (rate, l2, orthogonal), params in alike.items()
-        ]
+        ],
+        **({"eps": settings.epsilon} if settings.epsilon else {}),
     )
 
 
@@ -94,6 +95,8 @@ def check_settings(network: Network, settings: Training) -> None:
         raise UsageError(
             '`patience` counts from the best epoch, so it needs `keep` to be "accuracy" or "loss".'
         )
+    if settings.epsilon and settings.optimizer in ("sgd", "nesterov"):
+        raise UsageError(f"The optimiser {settings.optimizer!r} has no `epsilon`.")
     if settings.augment and len(network.input_shapes[0]) != 3:
         raise UsageError("`augment` is for pictures, and the data is a table.")
     norms = (part for part in network.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d))

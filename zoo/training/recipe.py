@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 import tomli_w
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from zoo.deploy.contract import RECIPE_FILE
 from zoo.errors import UsageError
@@ -40,6 +48,7 @@ class Training(FineTuneConfiguration):
     epochs: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     momentum: Probability = 0.9
+    epsilon: PositiveFloat | None = None
     schedule: Literal["constant", "cosine", "one_cycle", "linear"] | None = None
     epoch_rates: tuple[NonNegativeFloat, ...] = ()
     """A learning rate for each epoch, in place of `learning_rate` and `schedule`. The last one repeats."""
@@ -66,6 +75,7 @@ class Training(FineTuneConfiguration):
             self.learning_rate,
             self.epochs,
             self.batch_size,
+            self.epsilon,
             self.schedule,
             self.augment,
         )
