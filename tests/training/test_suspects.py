@@ -23,6 +23,12 @@ def test_a_weak_model_does_not_blame_right_labels(classes, strength):
     assert len(find_suspects(logits, targets)) < mistakes / 30
 
 
+@pytest.mark.parametrize("count", [100, 400, 4000])
+def test_a_model_that_guesses_blames_hardly_any_label(count):
+    logits, targets, _ = scores(2, 0.2, 0, count)
+    assert len(find_suspects(logits, targets)) <= count / 100
+
+
 @pytest.mark.parametrize("classes", [2, 10, 100])
 @pytest.mark.parametrize("share", [0.005, 0.05, 0.25])
 def test_a_good_model_finds_wrong_labels_whether_they_are_few_or_many(classes, share):

@@ -17,6 +17,10 @@ _SHARES = torch.logspace(-4, math.log10(0.4), 40, dtype=torch.float64)
 _MOST_ROWS = 10_000
 _LEEWAY = 2
 """A needless look at a label costs less than a wrong one that stays."""
+_EVIDENCE = 1
+"""The log-likelihood that sharpening must gain."""
+_SHARPENED_ODDS, _CALIBRATED_ODDS = 5, 2
+"""The least odds against a suspect label. Without them, a model that only guesses would pass for wrong labels."""
 
 
 def find_suspects(logits: Tensor, targets: Tensor) -> Tensor:
@@ -24,10 +28,12 @@ def find_suspects(logits: Tensor, targets: Tensor) -> Tensor:
     if not len(targets):
         return targets
     some = some_rows(logits, targets, _MOST_ROWS)
-    _, sharpness, share = max(_fit(*some, sharpness) for sharpness in _SHARPNESSES)
-    gaps = sharpness * (logits.amax(1) - logits.gather(1, targets[:, None])[:, 0])
+    fits = [_fit(*some, sharpness) for sharpness in _SHARPNESSES]
+    _, sharpness, share = max(fits) if max(fits)[0] > fits[0][0] + _EVIDENCE else fits[0]
+    gaps = logits.amax(1) - logits.gather(1, targets[:, None])[:, 0]
     # The share is not divided among the other classes, since people mistake a picture for one that looks like it.
-    (unlikely,) = torch.where(gaps > -math.log(_LEEWAY * share))
+    least = math.log(max(1 / (_LEEWAY * share), _SHARPENED_ODDS)) / sharpness
+    (unlikely,) = torch.where(gaps > max(least, math.log(_CALIBRATED_ODDS)))
     return unlikely[(logits[unlikely] * sharpness).softmax(1).amax(1) > 0.5]
 
 
