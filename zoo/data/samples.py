@@ -48,6 +48,13 @@ class Dataset:
     skipped: Sequence[Skipped] = ()
     columns: Sequence[str] = field(default=(), kw_only=True)
     """A table's feature names. Empty for pictures."""
+    decimal_marks: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """For each of a table's columns whose text showed it, "." or ","."""
+    labelled_by: str = field(default="", kw_only=True)
+    """Where the labels came from, as in "folder names" or "the column 'species'". A run opens by saying it."""
+    reader: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    """The options that the plugin settled by itself, such as `label`. They are stored with the model. The
+    registry adds the plugin's `name`, and the options that the user gave."""
 
     @property
     def classes(self) -> list[str]:
