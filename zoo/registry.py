@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import pluggy
 
@@ -60,6 +60,13 @@ class Package:
     version: str
     provides: dict[str, list[str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+
+
+@runtime_checkable
+class Follower(Protocol):
+    """A dataset's options that judge for themselves which of a model's stored options suit new data."""
+
+    def following(self, like: Mapping[str, Any], decimal_marks: Mapping[str, str]) -> Options: ...
 
 
 class Registry:
@@ -143,8 +150,21 @@ class Registry:
         spec, options = self._resolve("preprocessors", choice)
         return spec.factory(options, backbone)
 
-    def dataset(self, data: str | os.PathLike[str] | None, choice: Choice | None = None) -> Dataset:
-        """Read DATA, which is a path or a dataset's name. With `choice`, that plugin reads the path."""
+    def dataset(
+        self,
+        data: str | os.PathLike[str] | None,
+        choice: Choice | None = None,
+        *,
+        label: str | None = None,
+        like: Mapping[str, Any] | None = None,
+        decimal_marks: Mapping[str, str] | None = None,
+    ) -> Dataset:
+        """Read DATA, which is a path or a dataset's name. With `choice`, that plugin reads the path.
+
+        `label` names the label column. `like` and `decimal_marks` are a model's, from the `Dataset` that it
+        learnt from. They apply where they can, and `choice` and `label` win over them.
+        """
+        like, marks = like or {}, decimal_marks or {}
         path = None if data is None else Path(data).expanduser()
         if path is not None and not path.exists():
             name = str(data)
@@ -154,8 +174,64 @@ class Registry:
                     f"`zoo list datasets`.{did_you_mean(name, self._entries['datasets'])}"
                 )
             path, choice = None, choice if choice and choice.name == name else Choice(name=name)
-        spec, options = self._resolve("datasets", choice or self._reader_of(path))
-        return spec.factory(options, path)
+        if choice is None and path is not None and (first := self._models_reader(path, like)):
+            with suppress(Exception):  # A plugin may fail in any way on data that it was not made for.
+                dataset = self._read(path, first, label, like, marks)
+                if _comes_from(dataset, path):
+                    return dataset
+        return self._read(path, choice or self._reader_of(path), label, like, marks)
+
+    def _read(
+        self,
+        path: Path | None,
+        choice: Choice,
+        label: str | None,
+        like: Mapping[str, Any],
+        decimal_marks: Mapping[str, str],
+    ) -> Dataset:
+        from zoo.data.labels import SPELLINGS, normalised
+
+        spec: DatasetSpec = self.find("datasets", choice.name).spec
+        known = spec.options.model_fields
+        if label is not None and "label" not in known:
+            raise UsageError(
+                f"`--label` names a column, and the dataset {choice.name!r} has none. Leave it out."
+            )
+        given = choice.options | ({} if label is None else {"label": label})
+        if SPELLINGS in like:
+            given.setdefault(SPELLINGS, like[SPELLINGS])
+
+        def read(settings: Mapping[str, Any]) -> Dataset:
+            own = {key: value for key, value in settings.items() if key != SPELLINGS or key in known}
+            options = spec.options.parse(own, f"dataset {choice.name!r}")
+            if isinstance(options, Follower):
+                options = options.following(like, decimal_marks)
+            found = spec.factory(options, path)
+            reader = {"name": choice.name, **settings, **found.reader}
+            labelled_by = found.labelled_by or f"the dataset {choice.name!r}"
+            return normalised(dataclasses.replace(found, reader=reader, labelled_by=labelled_by))
+
+        if like.get("name") == choice.name and not issubclass(spec.options, Follower):
+            with suppress(Exception):
+                return read({key: value for key, value in like.items() if key in known} | given)
+        return read(given)
+
+    def _models_reader(self, path: Path, like: Mapping[str, Any]) -> Choice | None:
+        """The plugin that read a model's data, if it may read this path and would not be asked to."""
+        from zoo.data.archives import is_archive
+
+        entry = self._entries["datasets"].get(like.get("name", ""))
+        if entry is None or entry.spec.classes is not None:
+            return None
+        with suppress(UsageError):
+            usual = self.find("datasets", self._reader_of(path).name)
+            # A plugin that recognises its own files keeps them.
+            if usual is entry or usual.package != OWN_PACKAGE or usual.spec.classes is not None:
+                return None
+            # Only a plugin's own test can tell whether a whole tree is for it. A single file is simply tried.
+            if (path.is_dir() or is_archive(path)) and entry.spec.accepts and not entry.spec.accepts(path):
+                return None
+        return Choice(name=entry.spec.name)
 
     def class_count(self, data: str | None, choice: Choice | None) -> int | None:
         """How many classes a named dataset has, if it can tell without being read."""
@@ -170,6 +246,17 @@ class Registry:
             if entry.spec.accepts and entry.spec.accepts(path):
                 return Choice(name=entry.spec.name)
         raise UsageError(f"{path} is not a dataset. Give a folder of pictures, an archive or a list.")
+
+
+def _comes_from(dataset: Dataset, path: Path) -> bool:
+    """False for what a plugin generates whatever path it is given."""
+    sample = next((split[0] for split in dataset.splits.values() if split), None)
+    home = path.resolve() if path.is_dir() else path.resolve().parent
+    return sample is not None and (
+        sample.source.resolve().is_relative_to(home)
+        if isinstance(sample.source, Path)
+        else path.stem in sample.id
+    )
 
 
 def _report(package: Package, problem: str) -> None:

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -23,11 +24,33 @@ def tree(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def load():
-    """Reads data as `zoo train` does."""
+def write(tree):
+    """Writes a text file under `data`, with a line for each argument."""
 
-    def read(data, name=None, **options):
-        return registry().dataset(data, name and Choice(name=name, **options))
+    def make(name, *lines):
+        path = tree(name) / name
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        return path
+
+    return make
+
+
+@pytest.fixture
+def load():
+    """Reads data as `zoo train` does. What was settled must read it alike, as options and as a model's."""
+
+    def contents(dataset):
+        splits = [*dataset.splits.values(), dataset.unlabelled]
+        return dataset.columns, [[(sample.id, sample.label) for sample in split] for split in splits]
+
+    def read(data, name=None, *, label=None, **options):
+        dataset = registry().dataset(data, name and Choice(name=name, **options), label=label)
+        if Path(data).exists():
+            stored = json.loads(json.dumps(dataset.reader))
+            with collected_notices():
+                assert contents(registry().dataset(data, Choice(**stored))) == contents(dataset)
+                assert contents(registry().dataset(data, like=stored)) == contents(dataset)
+        return dataset
 
     return read
 

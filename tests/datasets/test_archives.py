@@ -13,6 +13,8 @@ import pytest
 from zoo.data import archives
 from zoo.data.store import stored
 from zoo.errors import ZooError
+from zoo.options import Choice
+from zoo.registry import registry
 
 
 def write_zip(path, members):
@@ -54,6 +56,10 @@ def test_an_archive_reads_as_its_folder(tree, load, labels, form):
     assert [Path(s.path) for s in dataset.skipped] == [Path(archive, "data/train/b/notes.txt")]
 
 
+def test_the_top_folder_of_an_archive_is_a_wrapper(tmp_path, load):
+    assert load(write_zip(tmp_path / "x.zip", {"NEU/a/1.jpg": b"", "NEU/b/1.jpg": b""})).classes == ["a", "b"]
+
+
 def test_it_is_unpacked_once_and_again_when_changed(tmp_path, load):
     archive = write_zip(tmp_path / "x.zip", {"a\\1.jpg": b"old"})
     assert load(archive).train[0].source == load(archive).train[0].source
@@ -72,11 +78,20 @@ def test_it_is_unpacked_once_and_again_when_changed(tmp_path, load):
         ("猫", "gbk", {"encoding": "gbk"}),
     ],
 )
-def test_zip_names_with_no_stated_encoding(tmp_path, load, name, encoding, options):
+def test_zip_names_with_no_stated_encoding(tmp_path, name, encoding, options):
     raw = name.encode(encoding)
     archive = write_zip(tmp_path / "x.zip", {"Q" * len(raw) + "/1.jpg": b""})
     archive.write_bytes(archive.read_bytes().replace(b"Q" * len(raw) + b"/", raw + b"/"))
-    assert load(archive, "archive", **options).classes == [unicodedata.normalize("NFC", name)]
+    dataset = registry().dataset(archive, Choice(name="archive", **options))
+    assert dataset.classes == [unicodedata.normalize("NFC", name)]
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+def test_a_models_encoding_is_for_names_that_are_not_utf8(tmp_path, encoding):
+    raw = "狗".encode(encoding)
+    archive = write_zip(tmp_path / "x.zip", {"Q" * len(raw) + "/1.jpg": b""})
+    archive.write_bytes(archive.read_bytes().replace(b"Q" * len(raw) + b"/", raw + b"/"))
+    assert registry().dataset(archive, like={"name": "archive", "encoding": "gbk"}).classes == ["狗"]
 
 
 @pytest.mark.parametrize("name", ["x.zip", "x.tar"])

@@ -14,7 +14,29 @@ with_links = pytest.mark.skipif(os.name == "nt", reason="links need a privilege 
 LAYOUTS = {
     "plain": ("a/1.jpg b/1.PNG", {"train": AB}),
     "one class": ("a/1.jpg", {"train": ["a"]}),
-    "wrapped": ("x/y/a/1.jpg x/y/b/1.jpg README.md", {"train": AB}),
+    "wrapped": ("x/PetImages/a/1.jpg x/PetImages/b/1.jpg README.md", {"train": AB}),
+    "wrapped twice in one name": ("x/x/a/1.jpg x/x/b/1.jpg", {"train": AB}),
+    "wrapper with a licence": ("x/a/1.jpg x/b/1.jpg x/LICENSE.txt", {"train": AB}),
+    "wrapper shown by the test split": (
+        "train/x/a/1.jpg train/x/b/1.jpg test/a/1.jpg",
+        {"train": AB, "test": ["a"]},
+    ),
+    "lone class shown by the test split": (
+        "train/a/x/1.jpg train/a/y/1.jpg test/a/x/1.jpg test/b/x/1.jpg",
+        {"train": ["a", "a"], "test": AB},
+    ),
+    "images beside a split": ("images/a/1.jpg images/b/1.jpg test/b/1.jpg", {"train": AB, "test": ["b"]}),
+    "predator": ("pred/1.jpg prey/1.jpg", {"train": ["pred", "prey"]}),
+    "predictions beside splits": ("train/a/1.jpg pred/1.jpg", {"train": ["a"], "unlabelled": [None]}),
+    "plainly unlabelled": (
+        "a/1.jpg b/1.jpg test_images/1.jpg unlabeled/1.jpg",
+        {"train": AB, "unlabelled": [None] * 2},
+    ),
+    "a train among vehicles": (
+        "air/jet/1.jpg land/bus/1.jpg land/train/1.jpg",
+        {"train": ["air", "land", "land"]},
+    ),
+    "a scale": ("-2/1.jpg -1/1.jpg", {"train": ["-1", "-2"]}),
     "subfolders": ("a/x/1.jpg a/y/z/1.jpg b/1.jpg", {"train": ["a", "a", "b"]}),
     "one class with a subfolder": ("a/1.jpg a/x/1.jpg", {"train": ["a", "a"]}),
     "spellings": (
@@ -84,12 +106,63 @@ def test_layouts(tree, load, labels, notices, files, expected):
         ("train/1.jpg test/1.jpg", "train has no labelled pictures"),
         ("train/a/1.jpg val/a/1.jpg valid/a/1.jpg", "both look like the valid split"),
         ("train/a/1.jpg bus/1.jpg", "train/, which has classes inside, beside bus/"),
+        ("images/1.jpg", "images has no labelled pictures"),
         ("zoo.json a/1.jpg", "is a model folder"),
     ],
 )
 def test_unclear_layouts_say_what_was_found(tree, load, files, message):
     with pytest.raises(UsageError, match=message):
         load(tree(*files.split()))
+
+
+PRODUCTS = "a/train/good/1.jpg a/test/good/1.jpg b/train/good/1.jpg b/test/bad/1.jpg"
+DOUBTS = {
+    "products": (PRODUCTS, "layout=class-splits", {"train": AB, "test": AB}),
+    "products, whole": (PRODUCTS, "layout=classes", {"train": ["a", "a", "b", "b"]}),
+    "classes first": (
+        "a/train/1.jpg a/val/1.jpg b/train/1.jpg",
+        "layout=class-splits",
+        {"train": AB, "valid": ["a"]},
+    ),
+    "splits deep down": (
+        "a/x/train/1.jpg a/x/test/1.jpg b/1.jpg",
+        "layout=class-splits",
+        {"train": AB, "test": ["a"]},
+    ),
+    "pred": ("a/1.jpg b/1.jpg pred/1.jpg", "layout=classes", {"train": [*AB, "pred"]}),
+    "test": ("a/1.jpg b/1.jpg test/1.jpg", "layout=splits", {"train": AB, "unlabelled": [None]}),
+    "val": ("a/1.jpg b/1.jpg val/c/1.jpg val/d/1.jpg", "layout=splits", {"train": AB, "valid": ["c", "d"]}),
+    "images": (
+        "images/a/1.jpg images/b/1.jpg thumbs/1.jpg",
+        "layout=classes",
+        {"train": ["images", "images", "thumbs"]},
+    ),
+    "lone class": ("cat/a/1.jpg cat/b/1.jpg", "lone=class", {"train": ["cat", "cat"]}),
+    "lone wrapper": ("x/y/a/1.jpg x/y/b/1.jpg", "lone=wrapper", {"train": AB}),
+    "lone class in splits": (
+        "train/x/a/1.jpg train/x/b/1.jpg test/x/a/1.jpg",
+        "lone=class",
+        {"train": ["x", "x"], "test": ["x"]},
+    ),
+    "lone wrapper in splits": (
+        "train/x/a/1.jpg train/x/b/1.jpg test/x/a/1.jpg",
+        "lone=wrapper",
+        {"train": AB, "test": ["a"]},
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "answer", "expected"), DOUBTS.values(), ids=DOUBTS)
+def test_a_doubtful_layout_shows_the_option_that_settles_it(tree, load, labels, files, answer, expected):
+    data = tree(*files.split())
+    with pytest.raises(UsageError, match=f"`--dataset folder:{answer}`"):
+        load(data)
+    assert labels(load(data, "folder", **dict([answer.split("=")]))) == expected
+
+
+def test_the_source_of_the_labels_is_named(tree, load):
+    data = tree("x/a/1.jpg", "x/b/1.jpg", "y/a.1.jpg", "y/b.1.jpg")
+    assert [load(data / name).labelled_by for name in "xy"] == ["folder names", "file names"]
 
 
 def test_a_test_split_given_directly(tree, load, labels):

@@ -1,3 +1,4 @@
+import re
 import shutil
 import unicodedata
 from pathlib import Path
@@ -94,6 +95,71 @@ def test_unclear_lists_name_the_cause(listing, load, text, message):
 
 def test_the_label_option(listing, load):
     assert load(listing("path,size,colour\npics/1.jpg,big,red\n"), "list", label="colour").classes == ["red"]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "flags"),
+    [
+        ("category,diagnosis", ["x,a", "y,b"], ["category", "diagnosis"]),
+        ("label,Class", ["x,a", "y,b"], ["label", "Class"]),
+        ("species,leaf disease", ["x,a", "y,b"], ["species", "'leaf disease'"]),
+        ("patient", ["a", "b"], ["patient"]),
+        ("CameraID", ["1", "2"], ["CameraID"]),
+        ("id,site", ["1,a", "2,b"], ["site"]),
+        ("mouse", ["m1", "m2", "m3"], ["mouse"]),
+        ("rust,scab", ["1,0", "1,1"], ["rust"]),
+    ],
+)
+def test_a_doubtful_label_column_is_asked_for(listing, load, header, rows, flags):
+    path = listing(
+        f"path,{header}\n" + "".join(f'"{file}",{row}\n' for file, row in zip(FILES, rows, strict=False))
+    )
+    with pytest.raises(UsageError) as error:
+        load(path)
+    assert re.findall("`--label (.+?)`", str(error.value)) == flags
+    name = flags[-1].strip("'")
+    assert load(path, label=name).labelled_by == f"the column {name!r}"
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("path,patient,diagnosis\npics/1.jpg,p,a\npics/3.jpg,q,b", "diagnosis"),
+        ("path,class_id,class_name\npics/1.jpg,0,a\npics/3.jpg,1,b", "class_name"),
+        ("path,label,quality\npics/1.jpg,a,low\npics/3.jpg,b,high", "label"),
+        ("path,sample_type\npics/1.jpg,a\npics/3.jpg,b", "sample_type"),
+        ("mask,image,animal\n1_m.png,pics/1.jpg,a\n3_m.png,pics/3.jpg,b", "animal"),
+    ],
+)
+def test_a_clear_label_column_is_named(listing, load, text, column):
+    dataset = load(listing(text))
+    assert [(s.source.name, s.label) for s in dataset.train] == [("1.jpg", "a"), ("3.jpg", "b")]
+    assert (dataset.labelled_by, dataset.reader["label"]) == (f"the column {column!r}", column)
+
+
+def test_labels_that_are_also_pictures_names_stay_labels(tree, write, load):
+    tree("1.jpg", "2.jpg", "3.jpg")
+    dataset = load(write("list.csv", "label,path", "1,3.jpg", "1,2.jpg", "2,1.jpg"))
+    assert [(s.source.name, s.label) for s in dataset.train] == [
+        ("3.jpg", "1"),
+        ("2.jpg", "1"),
+        ("1.jpg", "2"),
+    ]
+
+
+def test_pictures_named_without_extensions_beside_many_numbers(tree, write, load):
+    tree("images/Train_0.jpg", "images/Train_1.jpg")
+    with pytest.raises(UsageError, match="0s and 1s for each of 'healthy', 'rust', 'scab'"):
+        load(write("train.csv", "image_id,healthy,rust,scab", "Train_0,1,0,0", "Train_1,0,1,1"))
+
+
+def test_the_label_option_needs_a_column(tree, listing, load):
+    with pytest.raises(UsageError, match="holds its paths or splits"):
+        load(listing(HEADED), label="path")
+    with pytest.raises(UsageError, match="no column to name"):
+        load(tree("x/a/1.jpg") / "x", label="kind")
+    with pytest.raises(UsageError, match="'points' has none"):
+        load("points", label="kind")
 
 
 def test_a_workbook_is_refused_with_the_cure(listing, load):

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -47,7 +49,7 @@ def test_every_form_gives_the_clean_result(table, load, text):
     assert list(dataset.columns) == ["age", "size"]
     assert values(dataset.train) == VALUES == values(read_rows(table(text), dataset.columns))
     assert [sample.label for sample in dataset.train] == ["a", "b", "a"]
-    assert dataset.train[0].source.dtype == np.float32
+    assert dataset.train[0].source.dtype == np.float64
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -92,7 +94,14 @@ def test_rows_with_gaps_are_skipped_by_line(table, load, gap):
         ("x;label\n1,5;a\n2.5;b\n", "line 3.*decimal mark"),
         ("x,sex,sick\n.1,m,0\n.2,f,1\n.3,m,1\n.4,f,0\n", "Which column .* 'sex', 'sick'"),
         ("x,x,label\n1,2,a\n", "2 columns called 'x'"),
-        ("x,target\n" + "".join(f"1,{i / 7}\n" for i in range(30)), "measurements, not classes"),
+        (
+            "survived,pclass,age,class\n0,3,.5,Third\n1,1,.7,First\n1,3,.9,Third\n0,1,.2,First\n",
+            "--label survived",
+        ),
+        ("bought,age,fare,category\n0,.1,.5,x\n1,.2,.7,y\n1,.3,.9,x\n0,.4,.2,y\n", "--label bought"),
+        ("x,category,diagnosis\n.1,p,a\n.2,q,b\n", "`--label category` or `--label diagnosis`"),
+        ("x,patient\n.1,a\n.2,b\n.3,a\n.4,b\n", "'patient' .* may not hold the labels"),
+        ("x,sex,price\n.1,m,1.5\n.2,f,2.5\n.3,m,3.5\n.4,f,4.5\n", "'sex' .* may not hold the labels"),
     ],
 )
 def test_unclear_tables_name_the_cause(table, load, text, message):
@@ -110,8 +119,82 @@ def test_options(table, load):
 def test_minus_one_is_a_stray_unless_it_is_one_of_two_classes(table, load, labels):
     assert load(table("x,label\n.1,-1\n.2,+1\n")).classes == ["-1", "1"]
     path = table("x,label\n.1,-1\n.2,0\n.3,1.0\n.4,\n")
-    assert labels(load(path)) == {"train": [None, "0", "1"], "unlabelled": [None]}
+    with pytest.raises(UsageError, match=r"are -1, 0 and 1.*table:strays=false"):
+        load(path)
+    assert labels(load(path, "table", strays=True)) == {"train": [None, "0", "1"], "unlabelled": [None]}
     assert load(path, "table", strays=False).classes == ["-1", "0", "1"]
+    assert labels(load(table("x,label\n.1,-1\n.2,a\n.3,b\n"))) == {"train": [None, "a", "b"]}
+    assert load(table("x,label\n.1,-1\n.2,-2\n.3,0\n")).classes == ["-1", "-2", "0"]
+
+
+def test_what_was_settled_is_recorded(table, load):
+    dataset = load(
+        table("x;y;set;kind\n1,5;1,200;train;a\n2;3;test;b\n3;4;train;a\n4;5;train;b\n"), label="Kind"
+    )
+    assert dataset.labelled_by == "the column 'kind'"
+    assert dataset.reader == {
+        "name": "table",
+        "label": "kind",
+        "split": "set",
+        "features": ["x", "y"],
+        "strays": True,
+    }
+    assert dataset.decimal_marks == {"x": ",", "y": ","}
+    assert load(table("x,label\n1,a\n")).decimal_marks == {}
+
+
+def test_the_labels_again_are_no_feature(table, load):
+    dataset = load(table("x,target,label\n.1,0,a\n.2,1,b\n.3,0,a\n"))
+    assert (dataset.classes, dataset.columns) == (["a", "b"], ["x"])
+
+
+def test_yes_or_no_features_do_not_rival_the_class(table, load):
+    assert load(table("a,b,c,class\nyes,no,no,p\nno,yes,no,q\nno,no,yes,p\n")).columns == ["a", "b", "c"]
+
+
+def test_large_numbers_keep_their_digits(table, load):
+    path = table("hertz,label\n2400000001,a\n2400000002,b\n")
+    assert values(load(path).train) == values(read_rows(path, ["hertz"])) == [[2400000001], [2400000002]]
+
+
+@pytest.mark.parametrize(
+    ("text", "marks", "expected"),
+    [
+        ('x,y\n"1,200",3\n', ",,", [1.2, 3]),
+        ('"1,200",3\n', ",,", [1.2, 3]),
+        ("X;Y\n1,200;3\n", "..", [1200, 3]),
+        ('x,y\n"1,200",0.5\n', ",,", [1200, 0.5]),
+        ('x,y\n"1,200",0.5\n', ",.", [1.2, 0.5]),
+        ("x,y\n1.25,3\n", ",,", [1.25, 3]),
+    ],
+)
+def test_a_models_decimal_marks_hold_unless_the_file_proves_others(table, text, marks, expected):
+    assert values(read_rows(table(text), ["x", "y"], dict(zip("xy", marks, strict=True)))) == [expected]
+
+
+def test_a_folder_or_archive_of_tables(write, load, labels):
+    write("train.csv", "x;kind", "1,5;a", "2;b")
+    write("valid.csv", "kind,x", 'b,"1,200"')
+    write("test.csv", "x", "3")
+    for data in ("data", shutil.make_archive("tables", "zip", ".", "data")):
+        dataset = load(data, label="kind")
+        assert labels(dataset) == {"train": ["a", "b"], "valid": ["b"]}
+        assert values(dataset.valid) == [[1.2]]
+
+
+@pytest.mark.parametrize("form", ["pics/{}.jpg", "{}"])
+def test_a_list_of_pictures_is_not_read_as_a_table_unasked(tree, write, load, form):
+    tree("pics/11.jpg", "pics/12.jpg")
+    path = write("list.csv", "id,a,b,c,kind", f"{form.format(11)},1,2,3,x", f"{form.format(12)},4,5,6,y")
+    with pytest.raises(UsageError, match=r"lists pictures.*`--dataset list --label kind`"):
+        load(path, "table", label="kind")
+    assert [s.source.name for s in load(path, "list", label="kind").train] == ["11.jpg", "12.jpg"]
+    assert values(load(path, "table", label="kind", features=["a"]).train) == [[1], [4]]
+
+
+def test_a_table_beside_numbered_pictures_is_still_a_table(tree, write, load):
+    tree("pics/0.jpg", "pics/1.jpg")
+    assert load(write("t.csv", "on,x,label", *(f"{i % 2},.{i},a" for i in range(9)))).columns == ["on", "x"]
 
 
 def test_rows_for_prediction_are_matched_by_name(table):

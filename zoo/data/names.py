@@ -1,7 +1,8 @@
-"""What the names of classes and splits mean."""
+"""What the names of classes, columns and splits mean."""
 
 import re
 import unicodedata
+from functools import lru_cache
 
 STRAY = "-1"
 """The label of a sample that belongs to no class."""
@@ -20,31 +21,46 @@ _SPLITS = {
     "unlabelled": "unlabell?ed|pred|predict|predictions?|inference",
 }
 _FILLER = r"(?:[\W_\d]|seg|single|data|sets?|split|images?|imgs?|pictures|photos|files|dir|folder|list|map)*"
+_SPLIT_NAME = re.compile(
+    f"{_FILLER}(?:{'|'.join(f'(?P<{split}>{names})' for split, names in _SPLITS.items())}){_FILLER}"
+)
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def class_name(text: str) -> str:
-    """One spelling for a name: macOS decomposes accents, and a file name may hold bytes that are not text."""
-    return unicodedata.normalize("NFC", text).encode(errors="backslashreplace").decode()
+    """One spelling for a name, without stray spaces.
+
+    macOS decomposes accents, and a file name may hold bytes that are not text.
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+        text = text.encode(errors="backslashreplace").decode()
+    return " ".join(text.split()) or text
 
 
-def label_of(text: str) -> str | None:
-    return None if text == STRAY else class_name(text)
+def meaning(label: str) -> str:
+    """The same for two spellings of one class: `Sea Lake` and `sea_lake`, or `07` and `7`."""
+    text = class_name(unicodedata.normalize("NFKC", label)).casefold()
+    if re.fullmatch(r"[1-9]\d{0,2}( \d{3})+", text):
+        return text.replace(" ", "")
+    if number := re.fullmatch(r"0*(\d+)(?:[.,]0{1,2}|[.,](\d{1,2}))?", text):
+        return ".".join(filter(None, number.groups()))
+    return re.sub(
+        r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])|(?<=[^\W\d_])[ _]+(?=\d)|(?<=\d)[ _]+(?=[^\W\d_])", "", text
+    )
 
 
-def cell_label(cell: str) -> str:
-    """A class's name from a list or a table, where a spreadsheet may have made `1.0` of `1`."""
-    number = cell.replace("\u2212", "-").replace(",", ".")
-    if re.fullmatch(r"[-+]\d+|[-+]?\d+(\.0+|(\.\d+)?[eE]\+0\d)", number):
-        return f"{float(number):.15g}"
-    return class_name(cell.replace("\u00a0", " "))
+def words(name: str) -> list[str]:
+    """The words of a name in lower case, as `patient` and `id` of `PatientID2`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W\d_]+", spaced.lower())
 
 
+@lru_cache(maxsize=4096)
 def split_of(name: str) -> str | None:
     """`train`, `valid`, `test`, `eval` or `unlabelled`, for names such as `Training_Set` and `test1`."""
-    for split, words in _SPLITS.items():
-        if re.fullmatch(f"{_FILLER}(?:{words}){_FILLER}", name.lower()):
-            return split
-    return None
+    match = _SPLIT_NAME.fullmatch(name.lower())
+    return match.lastgroup if match else None
 
 
 def settle_eval(split: str, present: set[str]) -> str:

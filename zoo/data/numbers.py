@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -35,17 +35,25 @@ def is_number(cell: str) -> bool:
     return any(form.fullmatch(cell) for form in _FORMS.values()) or cell.lower() in _TRUTH
 
 
-def to_numbers(
-    sheet: Sheet, columns: Sequence[Column], delimiter: str, decimal: str | None = None
-) -> NDArray[np.float32]:
-    """`[rows, columns]`, with NaN for a missing value."""
-    marks = [decimal or _proven_mark(column) for column in columns]
+def decimal_marks_of(
+    columns: Sequence[Column], delimiter: str, stored: Mapping[str, str]
+) -> list[str | None]:
+    """Each column's decimal mark. `stored` has a model's, by column, for where the file does not prove one."""
+    proven = [proven_mark(column) for column in columns]
+    usual = [stored.get(column.name) for column in columns]
     # A column of values like 1,234 proves nothing, so it follows the others.
-    proven = set(filter(None, marks)) or ({"."} if delimiter in ", " else set())
-    shared = proven.pop() if len(proven) == 1 else None
-    table = np.empty((len(sheet.lines), len(columns)), np.float32)
+    shown = set(filter(None, proven)) or ({"."} if delimiter in ", " else set())
+    shared = shown.pop() if len(shown) == 1 else None
+    if any(mark and mark != own for mark, own in zip(proven, usual, strict=True)):
+        return [mark or shared for mark in proven]  # The file is not written as the model's was.
+    return [mark or own or shared for mark, own in zip(proven, usual, strict=True)]
+
+
+def to_numbers(sheet: Sheet, columns: Sequence[Column], marks: Sequence[str | None]) -> NDArray[np.float64]:
+    """`[rows, columns]`, with NaN for a missing value."""
+    table = np.empty((len(sheet.lines), len(columns)), np.float64)
     for index, (column, mark) in enumerate(zip(columns, marks, strict=True)):
-        table[:, index] = _values(column, mark or shared, sheet)
+        table[:, index] = _values(column, mark, sheet)
     return table
 
 
@@ -59,7 +67,8 @@ def _values(column: Column, mark: str | None, sheet: Sheet) -> list[float]:
     return [values[cell] for cell in column.cells]
 
 
-def _proven_mark(column: Column) -> str | None:
+def proven_mark(column: Column) -> str | None:
+    """The decimal mark of the first cell that can be read in only one way."""
     for cell in dict.fromkeys(column.cells):
         if len(marks := [mark for mark, form in _FORMS.items() if form.fullmatch(cell)]) == 1:
             return marks[0]
@@ -73,7 +82,8 @@ def _value(cell: str, mark: str | None, sheet: Sheet, column: Column) -> float:
     if len(readings) > 1:
         problem = (
             f"could be {min(readings):g} or {max(readings):g}. "
-            "Save it with four decimal places and no thousands separators, or set the option `decimal`"
+            "Save it with four decimal places and no thousands separators, or name the decimal mark for "
+            "training, as in `--dataset table:decimal=,`"
         )
     elif readings:
         if abs(value := readings.pop()) <= _LARGEST:

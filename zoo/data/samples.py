@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 Source: TypeAlias = Path | NDArray[Any]
-"""A picture file, a uint8 RGB array `[height, width, 3]`, or a table's row as float32 `[features]`."""
+"""A picture file, a uint8 RGB array `[height, width, 3]`, or a table's row as float64 `[features]`."""
 
 
 def is_row(source: Source) -> bool:
@@ -21,7 +21,8 @@ class Sample:
     """What the user is shown: for a file, its path."""
     source: Source
     label: str | None
-    """The class's name. None marks a stray, which belongs to no class."""
+    """The class's name. None marks a stray, which belongs to no class. A plugin may give a number or a bool,
+    here and as the group, and the registry makes text of it."""
     group: str | None = None
     """Samples of one group stay on one side of every split and fold."""
     fields: Mapping[str, str] | None = None
@@ -49,7 +50,7 @@ class Dataset:
     columns: Sequence[str] = field(default=(), kw_only=True)
     """A table's feature names. Empty for pictures."""
     decimal_marks: Mapping[str, str] = field(default_factory=dict, kw_only=True)
-    """For each of a table's columns whose text showed it, "." or ","."""
+    """The decimal mark that each feature of a table was read with. Empty if no number had a separator."""
     labelled_by: str = field(default="", kw_only=True)
     """Where the labels came from, as in "folder names" or "the column 'species'". A run opens by saying it."""
     reader: Mapping[str, Any] = field(default_factory=dict, kw_only=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +22,8 @@ SAMPLE_ROWS = 200
 """So many rows are enough to tell how a file is laid out."""
 _SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list", ".data", "")
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
+_HEAD_BYTES = 2**20
 _TOTALS = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -78,19 +80,30 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", class_name(name)).casefold()
 
 
+def has_sheet_suffix(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in _SUFFIXES + _WORKBOOKS  # noqa: PTH122 - quicker than pathlib
+
+
 def is_sheet(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES + _WORKBOOKS and path.is_file()
+    return has_sheet_suffix(path.name) and path.is_file()
 
 
-def read_cells(path: Path, encoding: str | None = None, limit: int | None = None) -> tuple[list[Row], str]:
-    """The rows that are not blank, and the delimiter between their cells."""
+def read_cells(
+    path: Path, encoding: str | None = None, limit: int | None = None, *, likely: str | None = None
+) -> tuple[list[Row], str]:
+    """The rows that are not blank, and the delimiter between their cells.
+
+    `likely` is an encoding to try if `encoding` is not given and the text is not Unicode.
+    """
     if path.suffix.lower() in _WORKBOOKS:
         raise UsageError(f'{path} is a workbook. Save its sheet as "CSV UTF-8" and give that file.')
     try:
-        data = path.read_bytes()
+        data = _head(path) if limit else path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path} can't be read: {error.strerror}.") from None
-    reading = best_reading(data, [encoding] if encoding else _ENCODINGS)
+    reading = best_reading(data, [*_UNICODE, likely]) if likely and not encoding else None
+    if reading is None:
+        reading = best_reading(data, [encoding] if encoding else [*_UNICODE, "cp1252"])
     if reading is None or "\0" in (text := str(reading)):
         raise UsageError(f'{path} is not text in a known encoding. Save it as "CSV UTF-8".')
     if reading.encoding == "cp1252" and not (text.isascii() or encoding or limit):
@@ -103,6 +116,15 @@ def read_cells(path: Path, encoding: str | None = None, limit: int | None = None
     if not rows:
         raise UsageError(f"{path} is empty.")
     return rows, delimiter
+
+
+def _head(path: Path) -> bytes:
+    """A file's first lines, so that a look at a large file is quick."""
+    with path.open("rb") as file:
+        data = file.read(_HEAD_BYTES)
+        if len(data) < _HEAD_BYTES or b"\0" in data or b"\n" not in data:
+            return data + file.read()
+    return data[: data.rindex(b"\n")]
 
 
 def _parse(text: str, delimiter: str, path: Path, *, strict: bool = True) -> Iterator[Row]:
@@ -124,7 +146,7 @@ def _delimiter(text: str, path: Path) -> str:
     """The one that gives most rows the same number of cells. csv.Sniffer is misled by titles."""
 
     def agreement(delimiter: str) -> float:
-        rows = list(itertools.islice(_parse(text[: 2**20], delimiter, path, strict=False), SAMPLE_ROWS))
+        rows = list(itertools.islice(_parse(text[:_HEAD_BYTES], delimiter, path, strict=False), SAMPLE_ROWS))
         widths = Counter(len(row.cells) for row in rows if row.filled > 1)
         return max(widths.values()) / len(rows) if widths else 0
 
@@ -171,6 +193,6 @@ def arrange(shown: str, rows: list[Row], is_data: Callable[[Row], bool]) -> Shee
     padded = (row.cells[:width] + [""] * (width - len(row.cells)) for row in body)
     for name, cells in zip(header or [""] * width, zip(*padded, strict=True), strict=False):
         if name or any(cells):
-            tidy = class_name(" ".join(name.removeprefix("# ").split()))
+            tidy = class_name(name.removeprefix("# "))
             columns.append(Column(tidy or f"column {len(columns) + 1}", cells, bool(name)))
     return Sheet(shown, columns, [row.line for row in body], skipped)

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from zoo.data.names import LABEL_COLUMNS, cell_label
-from zoo.data.numbers import is_missing, is_number, to_numbers
+from zoo.data.names import LABEL_COLUMNS
+from zoo.data.numbers import decimal_marks_of, is_missing, is_number, to_numbers
 from zoo.data.samples import Sample
-from zoo.data.sheets import SAMPLE_ROWS, Row, Sheet, arrange, plain, read_cells
+from zoo.data.sheets import SAMPLE_ROWS, Column, Row, Sheet, arrange, plain, read_cells
 from zoo.progress import notice
 
 _FORMATTED = re.compile(r"[(+\-\u2212]?[$€£¥]?\s?[-+\u2212]?\.?\d[\d.,\s]*(?:[%$€£¥)-]|°?[A-Za-z]{1,3})?")
@@ -19,9 +19,14 @@ def looks_numeric(cell: str) -> bool:
     return is_number(cell) or _FORMATTED.fullmatch(cell) is not None
 
 
-def read_table(path: Path, encoding: str | None = None, label: str | None = None) -> tuple[Sheet, str]:
-    """A table's columns, still as text, and its delimiter."""
-    rows, delimiter = read_cells(path, encoding)
+def holds_numbers(column: Column) -> bool:
+    values = [cell for cell in column.cells if not is_missing(cell)]
+    values = values[:: len(values) // SAMPLE_ROWS + 1]
+    return 2 * sum(map(looks_numeric, values)) >= len(values) > 0
+
+
+def arrange_table(shown: str, rows: list[Row], label: str | None = None) -> Sheet:
+    """A table's columns, still as text."""
     sample = rows[:SAMPLE_ROWS]
     usual = Counter(row.filled for row in reversed(sample)).most_common(1)[0][0]
     votes: Counter[int] = Counter()
@@ -47,22 +52,24 @@ def read_table(path: Path, encoding: str | None = None, label: str | None = None
             if not is_number(cell)
         )
 
-    return arrange(str(path), rows, is_data), delimiter
+    return arrange(shown, rows, is_data)
 
 
-def read_rows(path: Path, columns: Sequence[str]) -> list[Sample]:
+def read_rows(path: Path, columns: Sequence[str], decimal_marks: Mapping[str, str] = {}) -> list[Sample]:
     """Every row of a table, for a model whose features are `columns`. Other columns are ignored.
 
-    An empty cell becomes NaN.
+    The model's `decimal_marks` hold wherever the file does not prove its own. An empty cell becomes NaN.
     """
-    sheet, delimiter = read_table(path)
+    rows, delimiter = read_cells(path)
+    sheet = arrange_table(str(path), rows)
     by_place = not any(column.named for column in sheet.columns) and len(sheet.columns) == len(columns)
     features = sheet.columns if by_place else [sheet.require(name) for name in columns]
-    values = to_numbers(sheet, features, delimiter)
+    stored = {
+        c.name: decimal_marks[name]
+        for c, name in zip(features, columns, strict=True)
+        if name in decimal_marks
+    }
+    values = to_numbers(sheet, features, decimal_marks_of(features, delimiter, stored))
     for note in sheet.skipped:
         notice(f"{note.path} is {note.reason}.")
-    label = sheet.first_of(name for name in LABEL_COLUMNS if name not in map(plain, columns))
-    return [
-        Sample(sheet.place(index), row, cell_label(label.cells[index]) or None if label else None)
-        for index, row in enumerate(values)
-    ]
+    return [Sample(sheet.place(index), row, None) for index, row in enumerate(values)]

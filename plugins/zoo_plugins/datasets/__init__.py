@@ -4,13 +4,7 @@ from pathlib import Path
 
 from zoo.hookspecs import hookimpl
 from zoo.protocols import DatasetSpec, lazy
-from zoo_plugins.datasets.options import (
-    ArchiveOptions,
-    FolderOptions,
-    ListOptions,
-    PointsOptions,
-    TableOptions,
-)
+from zoo_plugins.datasets.options import FolderOptions, ListOptions, PointsOptions, TableOptions
 
 
 @hookimpl
@@ -66,7 +60,7 @@ def zoo_datasets() -> list[DatasetSpec]:
             "archive",
             lazy(f"{__name__}.archive:read"),
             lazy("zoo.data.archives:is_archive"),
-            options=ArchiveOptions,
+            options=FolderOptions,
             summary="Such a folder in a .zip, .tgz or .tar file",
         ),
         DatasetSpec(

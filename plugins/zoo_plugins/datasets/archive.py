@@ -7,18 +7,21 @@ from zoo.data.walking import Folder
 from zoo.errors import UsageError
 from zoo_plugins.datasets import cifar10, flowers102
 from zoo_plugins.datasets.folder import read_folder
-from zoo_plugins.datasets.options import ArchiveOptions
-from zoo_plugins.datasets.sources import read_either
+from zoo_plugins.datasets.options import FolderOptions
+from zoo_plugins.datasets.sources import no_columns, read_either
 
 
-def read(options: ArchiveOptions, path: Path | None) -> Dataset:
+def read(options: FolderOptions, path: Path | None) -> Dataset:
     if path is None:
         raise UsageError("Give the archive to read, as in `zoo train photos.zip`.")
 
     def read_contents(folder: Folder) -> Dataset:
         for known in (cifar10, flowers102):
             if known.accepts(folder.path):
+                if options.label:
+                    raise no_columns(folder)
                 return known.read_layout(folder)
-        return read_folder(folder, options)
+        # An archive's encoding is that of its names, and its lists may have another.
+        return read_folder(folder, options.loosened("encoding"))
 
-    return read_either(path, read_contents, options.encoding)
+    return read_either(path, read_contents, options)

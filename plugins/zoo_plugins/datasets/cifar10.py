@@ -47,7 +47,7 @@ def read_layout(root: Folder) -> Dataset:
         [sample for name in names if name not in missing for sample in _read_batch(folder, name)]
         for names in (_TRAIN, _TEST)
     )
-    return Dataset(train, test=test)
+    return Dataset(train, test=test, labelled_by="CIFAR-10's batches")
 
 
 def _read_batch(folder: Folder, name: str) -> list[Sample]:

@@ -1,19 +1,21 @@
-"""What the columns of a list or a table are for."""
+"""What the columns of a list or a table are for, apart from the labels."""
 
 import re
 from collections.abc import Sequence
 
-from zoo.data.names import settle_eval, split_of
+from zoo.data.names import LABEL_COLUMNS, settle_eval, split_of
 from zoo.data.samples import Dataset, Sample, Skipped
-from zoo.data.sheets import Column, Sheet
+from zoo.data.sheets import Column, Sheet, plain
 from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo.text import counted, some
+from zoo_plugins.datasets.options import ListOptions
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row|no\.?|nr\.?|#|unnamed: \d+|row[\W_]?(number|num|no))"
     r"|.*[a-z](Id|ID)"
 )
+_OF_LABELS = re.compile(r"(?i)labels?(?!l?ed)|annotations?|classes|ground.?truth|gt|meta(data)?|solutions?")
 _YES_NO = {"true": "valid", "1": "valid", "false": "train", "0": "train"}
 
 
@@ -28,26 +30,37 @@ def is_id(column: Column) -> bool:
     return counts_rows and (len(numbers) >= 20 or (not column.named and min(numbers) <= 1 < len(numbers) - 1))
 
 
-def split_column(sheet: Sheet, name: str | None) -> Column | None:
-    if name:
-        return sheet.require(name)
-    if column := sheet.first_of(["split", "is_valid"]):
+def split_column(sheet: Sheet, options: ListOptions) -> Column | None:
+    if options.split:
+        return sheet.require(options.split)
+    column = sheet.find(options.hint("split") or "split")
+    if column and all(_split_in(column, cell) for cell in set(column.cells)):
+        return column
+    label = sheet.find(options.label or options.hint("label") or "label")
+    if (column := sheet.first_of(["split", "is_valid"])) and column is not label:
         return column
     if len(sheet.columns) > 2:
         for column in sheet.columns:
             values = set(column.cells) - {""}
-            if all(map(split_of, values)) and len(set(map(split_of, values))) > 1:
+            is_label = column is label or plain(column.name) in LABEL_COLUMNS
+            if not is_label and all(map(split_of, values)) and len(set(map(split_of, values))) > 1:
                 return column
     return None
 
 
-def splits_by_row(sheet: Sheet, column: Column | None, default: str = "train") -> list[str]:
-    if column is None:
-        return [default] * len(sheet.lines)
+def _split_in(column: Column, cell: str) -> str | None:
+    return _YES_NO.get(cell.lower()) if plain(column.name) == "isvalid" else split_of(cell)
+
+
+def split_of_file(name: str) -> str | None:
+    """The split that a list or a table is named for, as in `train.csv` and `val_annotations.txt`."""
+    return split_of(_OF_LABELS.sub("", name.rpartition(".")[0] or name))
+
+
+def splits_by_row(sheet: Sheet, column: Column) -> list[str]:
     splits = {}
     for cell in dict.fromkeys(column.cells):
-        split = _YES_NO.get(cell.lower()) if column is sheet.find("is_valid") else split_of(cell)
-        if split is None:
+        if (split := _split_in(column, cell)) is None:
             raise UsageError(
                 f"{sheet.shown}, line {sheet.lines[column.cells.index(cell)]}, column {column.name!r}: "
                 f"{cell!r} is not a split. Write train, valid or test."
@@ -57,18 +70,7 @@ def splits_by_row(sheet: Sheet, column: Column | None, default: str = "train") -
     return [settled[cell] for cell in column.cells]
 
 
-def no_label_column(sheet: Sheet, candidates: Sequence[Column]) -> UsageError:
-    if not candidates:
-        return UsageError(f"{sheet.shown} has no column of labels. Add one, called `label`.")
-    return UsageError(
-        f"Which column of {sheet.shown} holds the labels: {some([repr(c.name) for c in candidates], 8)}? "
-        "Call it `label`, or name it in the dataset's option `label`."
-    )
-
-
-def gather(
-    placed: Sequence[tuple[str, Sample]], skipped: Sequence[Skipped], columns: Sequence[str] = ()
-) -> Dataset:
+def gather(placed: Sequence[tuple[str, Sample]], skipped: Sequence[Skipped]) -> Dataset:
     """A dataset from samples, each with the name of its split."""
     train, valid, test, unlabelled = (
         [sample for split, sample in placed if split == wanted]
@@ -79,4 +81,4 @@ def gather(
     if unlabelled:
         names = some([sample.id for sample in unlabelled], 3)
         notice(f"Left out as unlabelled: {counted(len(unlabelled), 'row')} ({names}).")
-    return Dataset(train, valid, test, unlabelled, skipped, columns=columns)
+    return Dataset(train, valid, test, unlabelled, skipped)

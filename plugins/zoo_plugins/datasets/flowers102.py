@@ -9,7 +9,7 @@ from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.walking import Folder
 from zoo.errors import UsageError, ZooError
 from zoo.options import Options
-from zoo_plugins.datasets.folder import read_folder
+from zoo_plugins.datasets.folder import read_known
 from zoo_plugins.datasets.sources import holder_of, read_either
 
 _HOME = "https://www.robots.ox.ac.uk/~vgg/data/flowers/102"
@@ -43,7 +43,7 @@ def read_layout(root: Folder, beside: Path | None = None) -> Dataset:
     if pictures is None and is_archive(home.path / _ARCHIVE):
         return read_either(home.path / _ARCHIVE, lambda inner: read_layout(inner, beside=home.path))
     if pictures is None:
-        return read_folder(root)  # A copy that was sorted into class folders.
+        return read_known(root)  # A copy that was sorted into class folders.
     labels = next((place for place in (home.path, beside) if place and (place / _SPLITS).is_file()), None)
     return _read_splits(pictures, labels or downloaded("flowers102-labels", FILES[:2]))
 
@@ -67,7 +67,7 @@ def _read_splits(pictures: Folder, home: Path) -> Dataset:
         present -= listed.keys()
     skipped += [Skipped(pictures.show(name), f"not listed in {_SPLITS}") for name in sorted(present)]
     train, valid, test = splits
-    return Dataset(train, valid, test, skipped=skipped)
+    return Dataset(train, valid, test, skipped=skipped, labelled_by=_LABELS)
 
 
 def _read_mat(path: Path, keys: list[str], largest: int) -> list[list[int]]:

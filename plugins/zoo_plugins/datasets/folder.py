@@ -1,159 +1,121 @@
-"""Pictures that are labelled by the folder they lie in, or by their file names."""
+"""Pictures that are labelled by the folder they lie in, by their file names, or by lists beside them."""
 
-import dataclasses
 from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from zoo.data.names import label_of, split_of
-from zoo.data.samples import Dataset, Sample, Skipped
-from zoo.data.walking import Folder, Walk
+from zoo.data.samples import Dataset, Sample
+from zoo.data.walking import Folder
 from zoo.errors import UsageError
 from zoo.files import MANIFEST_FILE
-from zoo.progress import notice, status
+from zoo.progress import notice
 from zoo.text import counted, some
-from zoo_plugins.datasets.layout import Layout, Part, Surveyor, describe, filled, no_classes
-from zoo_plugins.datasets.listed import lists_in, read_lists
+from zoo_plugins.datasets.layout import Layout, Surveyor, no_classes
+from zoo_plugins.datasets.list_merge import Listed, merge_lists
+from zoo_plugins.datasets.list_search import find_lists
+from zoo_plugins.datasets.masks import Masks, find_masks
 from zoo_plugins.datasets.options import FolderOptions
-from zoo_plugins.datasets.sources import read_either
+from zoo_plugins.datasets.shares import Share, read_shares
+from zoo_plugins.datasets.sources import no_columns, read_either
+from zoo_plugins.datasets.table import read_tables, tables_in
 
 
 def read(options: FolderOptions, path: Path | None) -> Dataset:
     if path is None:
         raise UsageError("Give the folder to read, as in `zoo train photos/`.")
-    return read_either(path, lambda root: read_folder(root, options))
+    # An archive's encoding is that of its names, and its lists may have another.
+    inner = options if path.is_dir() else options.loosened("encoding")
+    return read_either(path, lambda root: read_folder(root, inner), options)
 
 
-def read_folder(root: Folder, options: FolderOptions | None = None) -> Dataset:
+def read_known(root: Folder) -> Dataset:
+    """Read a named set's class folders. Such a set has no options."""
+    return replace(read_folder(root, FolderOptions(lone="wrapper")), reader={})
+
+
+def read_folder(root: Folder, options: FolderOptions) -> Dataset:
     if (root.path / MANIFEST_FILE).is_file():
         raise UsageError(f"{root} is a model folder. Give the folder of pictures.")
-    surveyor = Surveyor((options or FolderOptions()).pattern)
-    try:
+    if not root.has_pictures and (home := _home_of_tables(root)) and not find_lists(root, options):
+        return read_tables(home, options)
+    masks = find_masks(root, options.masks)
+    if masks.paths:
+        notice(f"{masks.report()} If they are pictures to learn from, give {options.flag(masks='keep')}.")
+    lists = find_lists(root, options.loosened("split"))
+    if (options.label or options.split) and not lists:
+        raise no_columns(root)
+    surveyor, layout = _survey(root, options, {found.split for found in lists if found.split})
+    shares = read_shares(surveyor, layout, options)
+    listed = merge_lists(lists, shares, masks, options)
+    if not (listed.placed or any(share.placed for share in shares)):
+        doubts = [share.doubt for share in shares if share.doubt]
+        raise next(iter([*listed.problems, *doubts]), no_classes(root))
+    if options.split and "split" not in listed.settled:
+        raise UsageError(f"The list in {root} has no column of splits called {options.split!r}.")
+    _ask(layout, shares, listed, masks, options)
+    settled = dict(listed.settled) if listed.placed else {}
+    if surveyor.pattern.pattern != options.pattern:
+        settled["pattern"] = surveyor.pattern.pattern
+    if not listed.placed and any(sample.label == "-1" for share in shares for _, sample in share.placed):
+        settled["strays"] = False
+    return replace(_dataset(shares, listed), reader=options.answers() | settled)
+
+
+def _home_of_tables(folder: Folder) -> Folder | None:
+    if tables_in(folder):
+        return folder
+    return _home_of_tables(folder.contents.folders[0]) if len(folder.contents.folders) == 1 else None
+
+
+def _survey(root: Folder, options: FolderOptions, listed: Collection[str]) -> tuple[Surveyor, Layout]:
+    """The layout by the pattern that a model's data was read with, if that finds classes, else by the user's."""
+    if (pattern := options.hint("pattern")) and "pattern" not in options.model_fields_set:
+        surveyor = Surveyor(pattern, options, listed)
         layout = surveyor.layout(root)
-    except UsageError:
-        if listed := _find_lists(root):
-            return read_lists(*listed)
-        raise
-    if all(surveyor.count_classes(part) < 2 for part in layout.parts) and (listed := _find_lists(root)):
-        return read_lists(*listed)
-    if layout.wrapped and (listed := _find_lists(root)):
-        notice(
-            f"The classes are the folders in {layout.parts[0].folder}. "
-            f"To use the labels in {listed[0].show(listed[1][0])}, give that file."
+        if any(map(surveyor.count_classes, layout.parts)) and not any(part.doubt for part in layout.parts):
+            return surveyor, layout
+    surveyor = Surveyor(options.pattern, options, listed)
+    return surveyor, surveyor.layout(root)
+
+
+def _ask(
+    layout: Layout, shares: Sequence[Share], listed: Listed, masks: Masks, options: FolderOptions
+) -> None:
+    """Stop at the first doubt that no list has settled."""
+    if masks.doubtful and any(share.placed for share in shares):
+        raise UsageError(
+            f"{some(masks.doubtful, 3)} may be masks, or pictures to learn from. To leave them out, give "
+            f"{options.flag(masks='skip')}. To learn from them, give {options.flag(masks='keep')}."
         )
-    if not any(map(surveyor.count_classes, layout.parts)):
-        raise no_classes(root)
-    if layout.wrapped:
-        status(f"Reading {some([str(part.folder) for part in layout.parts])}")
-    return _Reading(surveyor, layout).dataset()
+    for share in shares:
+        if share.doubt and (share.placed or not any(split == "train" for split, _ in listed.placed)):
+            raise share.doubt if share.placed else next(iter(listed.problems), share.doubt)
+    if layout.doubt and not (listed.placed or listed.confirms_folders):
+        raise layout.doubt
 
 
-def _find_lists(folder: Folder) -> tuple[Folder, list[str]] | None:
-    """Lists of pictures in the folder, or in the one that it wraps."""
-    if names := lists_in(folder):
-        return folder, names
-    return _find_lists(inner[0]) if len(inner := filled(folder)) == 1 else None
-
-
-class _Reading:
-    """Turns a layout into samples, and accounts for every file on the way."""
-
-    def __init__(self, surveyor: Surveyor, layout: Layout) -> None:
-        self._surveyor, self._layout = surveyor, layout
-        self._samples: dict[str, list[Sample]] = defaultdict(list)
-        self._skipped: list[Skipped] = []
-        self._walk = Walk(folder for part in layout.parts for folder in part.classes)
-
-    def dataset(self) -> Dataset:
-        for part in self._layout.parts:
-            if part.split == "unlabelled":
-                self._unlabelled(_pictures_under(part.folder), f"in {part.folder}")
-            else:
-                self._read_classes(part)
-                self._read_loose(part)
-        for folder in self._layout.passed:
-            self._skipped += folder.contents.faults
-            self._skipped += [fault for child in folder.contents.folders for fault in _closed(child)]
-            self._unlabelled(_own_pictures(folder), f"loose in {folder}")
-            for child in folder.contents.folders:
-                if split_of(child.name) and not child.has_pictures:
-                    notice(f"{child} has no pictures.")
-        for folder in self._layout.outside:
-            self._unlabelled(_pictures_under(folder), f"in {folder}, which is not a split")
-        train, valid, test, unlabelled = (self._samples[s] for s in ("train", "valid", "test", "unlabelled"))
-        skipped = list(dict.fromkeys(self._skipped))
-        return Dataset(train, _respelt(valid, train), _respelt(test, train), unlabelled, skipped)
-
-    def _read_classes(self, part: Part) -> None:
-        samples, empty = self._samples[part.split], []
-        for top in part.classes:
-            label, before = label_of(top.name), len(samples)
-            for folder in self._walk.folders(top):
-                below = folder.path.relative_to(top.path).parts
-                fields = {"subfolder": below[0]} if below else None
-                samples += [
-                    Sample(folder.show(name), folder.path / name, label, fields=fields)
-                    for name in folder.contents.pictures
-                ]
-                self._skipped += [Skipped(folder.show(n), "not a picture") for n in folder.contents.others]
-                self._skipped += folder.contents.faults
-            if len(samples) == before:
-                empty.append(top)
-        if empty and samples:
-            notice(f"{part.folder} has {counted(len(empty), 'folder')} with no pictures: {describe(empty)}.")
-
-    def _read_loose(self, part: Part) -> None:
-        folder, samples = part.folder, self._samples[part.split]
-        self._skipped += folder.contents.faults
-        loose = _own_pictures(folder)
-        named = self._surveyor.named_classes(folder)
-        if not samples:
-            samples += [
-                Sample(folder.show(name), folder.path / name, label_of(label))
-                for name, label in named.items()
-            ]
-            loose = [s for s, name in zip(loose, folder.contents.pictures, strict=True) if name not in named]
-            if samples:
-                self._unlabelled(loose, f"in {folder} with no class in the name")
-                others = filter(self._surveyor.pattern.search, folder.contents.others)
-                self._skipped += [Skipped(folder.show(name), "not a picture") for name in others]
-        elif part.split == "test" or split_of(folder.name) == "test":
-            samples += loose
-        else:
-            self._unlabelled(loose, f"loose beside the class folders of {folder}")
-
-    def _unlabelled(self, samples: list[Sample], where: str) -> None:
-        self._samples["unlabelled"] += samples
-        if samples:
+def _dataset(shares: Sequence[Share], listed: Listed) -> Dataset:
+    samples: dict[str, list[Sample]] = defaultdict(list)
+    for share in shares:
+        for split, sample in share.placed:
+            samples[split].append(sample)
+        for text in share.notices:
+            notice(text)
+        if share.loose_are_strays:
+            samples[share.split or "test"] += share.loose
+        elif share.loose:
+            samples["unlabelled"] += share.loose
             notice(
-                f"Left out as unlabelled: {counted(len(samples), 'picture')} {where} "
-                f"({some([Path(sample.id).name for sample in samples], 3)})."
+                f"Left out as unlabelled: {counted(len(share.loose), 'picture')} {share.where} "
+                f"({some([Path(sample.id).name for sample in share.loose], 3)})."
             )
-
-
-def _own_pictures(folder: Folder) -> list[Sample]:
-    return [Sample(folder.show(name), folder.path / name, None) for name in folder.contents.pictures]
-
-
-def _pictures_under(top: Folder) -> list[Sample]:
-    return [sample for folder in Walk([top]).folders(top) for sample in _own_pictures(folder)]
-
-
-def _closed(folder: Folder) -> list[Skipped]:
-    """Why a folder seems empty, if something in it can't be read."""
-    if folder.has_pictures:
-        return []
-    return [fault for inner in Walk([folder]).folders(folder) for fault in inner.contents.faults]
-
-
-def _respelt(samples: list[Sample], train: list[Sample]) -> list[Sample]:
-    """Give `Cat` the training split's spelling `cat`, unless letter case tells its classes apart."""
-    classes = {sample.label for sample in train if sample.label}
-    spellings = {name.casefold(): name for name in classes}
-    if len(spellings) < len(classes):
-        return samples
-    return [
-        dataclasses.replace(sample, label=spellings.get(sample.label.casefold(), sample.label))
-        if sample.label and sample.label not in classes
-        else sample
-        for sample in samples
+    for split, sample in listed.placed:
+        samples[split].append(sample)
+    skipped = dict.fromkeys([*(item for share in shares for item in share.skipped), *listed.skipped])
+    sources = [
+        *dict.fromkeys(share.labelled_by for share in shares if share.placed),
+        *(f"the column {column!r} of {some(names)}" for column, names in listed.sources.items()),
     ]
+    train, valid, test, unlabelled = (samples[split] for split in ("train", "valid", "test", "unlabelled"))
+    return Dataset(train, valid, test, unlabelled, list(skipped), labelled_by=" and ".join(sources))

@@ -1,188 +1,137 @@
 """Lists of pictures' paths and labels."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
+from __future__ import annotations
 
-from zoo.data.names import LABEL_COLUMNS, cell_label, class_name, label_of, settle_eval, split_of
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
 from zoo.data.samples import Dataset, Sample, Skipped
-from zoo.data.sheets import SAMPLE_ROWS, Column, Row, Sheet, arrange, is_sheet, read_cells
+from zoo.data.sheets import SAMPLE_ROWS, Column, Sheet, arrange, is_sheet, read_cells
 from zoo.data.walking import Folder, has_picture_suffix
 from zoo.errors import UsageError
-from zoo.progress import status
-from zoo.text import some
-from zoo_plugins.datasets.columns import gather, is_id, no_label_column, split_column, splits_by_row
+from zoo.progress import notice
+from zoo_plugins.datasets.columns import gather, split_column, split_of_file, splits_by_row
+from zoo_plugins.datasets.label_cells import read_labels
+from zoo_plugins.datasets.label_column import label_of_list, named_label
+from zoo_plugins.datasets.masks import find_masks, is_mask_name
 from zoo_plugins.datasets.options import ListOptions
+from zoo_plugins.datasets.paths import Locator, PathSearch
 
 
 def accepts(path: Path) -> bool:
     if not is_sheet(path):
         return False
     rows, _ = read_cells(path, limit=SAMPLE_ROWS)
-    return _Paths.find(rows, Folder.at(path.parent), path.stem) is not None
+    return PathSearch().find(rows, Folder.at(path.parent), split_of_file(path.name)) is not None
 
 
 def read(options: ListOptions, path: Path | None) -> Dataset:
     if path is None:
         raise UsageError("Give the list to read, as in `zoo train labels.csv`.")
-    return gather(*_read_list(Folder.at(path.parent), path.name, "train", options))
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give the list in it, or leave out `--dataset list`.")
+    listing = Listing.open(Folder.at(path.parent), path.name, split_of_file(path.name), options, PathSearch())
+    if listing is None:
+        raise UsageError(f"{path} names no pictures. Each line should hold a path and a label.")
+    label = named_label(listing.sheet, listing.others, options) or label_of_list(
+        listing.sheet, listing.others
+    )
+    rows = listing.labelled(label, options)
+    placed = _without_masks(
+        [(split or "train", sample) for split, sample in rows.placed], listing.locator.base
+    )
+    return replace(
+        gather(placed, rows.skipped), labelled_by=f"the column {label.name!r}", reader=rows.settled
+    )
 
 
-def lists_in(folder: Folder) -> list[str]:
-    """The files in a folder that list pictures."""
-    found = []
-    for name in folder.contents.others:
-        if not any(word in name.lower() for word in ("licen", "readme", "submission")):
-            with suppress(UsageError):
-                found += [name] * accepts(folder.path / name)
-    return found
+@dataclass
+class Rows:
+    placed: list[tuple[str | None, Sample]]
+    """Each sample with its split, which is `unlabelled` if it has no label, and None if the list does not say."""
+    skipped: list[Skipped]
+    settled: dict[str, Any]
 
 
-def read_lists(folder: Folder, names: list[str]) -> Dataset:
-    """Read a folder's only list, or its list for each split."""
-    splits = {name: split for name in names if (split := split_of(Path(name).stem))}
-    if len(names) == 1:
-        splits = {names[0]: "train"}
-    if not splits or len(set(splits.values())) < len(splits):
-        raise UsageError(f"{folder} holds several lists of pictures: {some(names)}. Give the one to use.")
-    placed, skipped = [], []
-    for name, split in splits.items():
-        status(f"Reading the labels in {folder.show(name)}")
-        more = _read_list(folder, name, settle_eval(split, set(splits.values())), ListOptions())
-        placed += more[0]
-        skipped += more[1]
-    return gather(placed, skipped)
+@dataclass
+class Listing:
+    """A list whose paths are understood, though not yet its labels."""
 
-
-def _read_list(
-    home: Folder, name: str, default_split: str, options: ListOptions
-) -> tuple[list[tuple[str, Sample]], list[Skipped]]:
-    rows, _ = read_cells(home.path / name, options.encoding)
-    paths = _Paths.find(rows[:SAMPLE_ROWS], home, Path(name).stem)
-    if paths is None:
-        raise UsageError(f"{home.show(name)} names no pictures. Each line should hold a path and a label.")
-    sheet = arrange(home.show(name), rows, paths.is_data)
-    column = max(sheet.columns, key=lambda column: sum(map(paths.names_picture, column.cells[:SAMPLE_ROWS])))
-    split = split_column(sheet, options.split)
-    others = [other for other in sheet.columns if other not in (column, split)]
-    # A competition's test list has no labels.
-    label = _label_column(sheet, others, options.label) if others or default_split != "test" else None
-    extras = [other for other in others if other is not label]
-
-    placed, skipped, seen = [], list(sheet.skipped), set()
-    for index, where in enumerate(splits_by_row(sheet, split, default_split)):
-        cell, text = column.cells[index], cell_label(label.cells[index]) if label else ""
-        if (found := paths.locate(cell)) is None:
-            shown = paths.base.show(cell) if cell else sheet.place(index)
-            skipped.append(Skipped(shown, f"no such file, listed at {sheet.place(index)}"))
-        elif (found, text, where) in seen:
-            skipped.append(Skipped(paths.base.show(found), f"listed again at {sheet.place(index)}"))
-        else:
-            seen.add((found, text, where))
-            fields = {other.name: other.cells[index] for other in extras} or None
-            file = paths.base.path / found
-            sample = Sample(paths.base.show(found), file, label_of(text) or None, fields=fields)
-            placed.append((where if text else "unlabelled", sample))
-    if not placed:
-        raise UsageError(
-            f"No picture in {sheet.shown} exists, starting with {paths.base.show(column.cells[0])}. "
-            "Paths are taken from the folder that the list is in."
-        )
-    return placed, skipped
-
-
-def _label_column(sheet: Sheet, others: list[Column], name: str | None) -> Column:
-    if name:
-        return sheet.require(name)
-    if (column := sheet.first_of(LABEL_COLUMNS)) and column in others:
-        return column
-    candidates = others if len(others) == 1 else [column for column in others if not is_id(column)]
-    if len(candidates) != 1:
-        raise no_label_column(sheet, candidates)
-    return candidates[0]
-
-
-def _fold(name: str) -> str:
-    return class_name(name).casefold()
-
-
-class _Paths:
-    """Finds the files that a list names, though it was written on a system that spells names otherwise."""
-
-    def __init__(self, base: Folder) -> None:
-        self.base = base
-        self._indexes: dict[str, dict[str, str | None]] = {}
+    sheet: Sheet
+    locator: Locator
+    paths: Column
+    split: Column | None
+    others: list[Column]
 
     @classmethod
-    def find(cls, rows: list[Row], home: Folder, stem: str) -> "_Paths | None":
-        """Paths start at the list's folder, or else at one beside the list, such as `images`."""
-        beside = cls(home)
-        if beside._share(rows) > 0.2:
-            return beside
-        folders = home.contents.folders
-        matches = [paths for paths in map(cls, folders) if paths._share(rows) >= 0.5]
-        if len(matches) > 1:
-            alike = [paths for paths in matches if split_of(paths.base.name) == split_of(stem)]
-            if len(alike) != 1:
-                places = some([str(paths.base) for paths in matches])
-                raise UsageError(
-                    f"The listed pictures could be those in {places}. Put the folder in the paths."
-                )
-            matches = alike
-        if matches:
-            return matches[0]
-        named = sum(any(map(has_picture_suffix, row.cells)) for row in rows)
-        return beside if 3 * named >= len(rows) else None
-
-    def _share(self, rows: list[Row]) -> float:
-        """The share of rows that name a file here."""
-        return sum(any(map(self.locate, self._candidates(row))) for row in rows) / len(rows)
-
-    @staticmethod
-    def _candidates(row: Row) -> list[str]:
-        """A name with no extension counts only in a short row's first cell, lest a table pass for a list."""
-        measured = sum(cell.replace(".", "", 1).lstrip("-").isdecimal() for cell in row.cells[1:]) > 2
-        bare = [] if measured else row.cells[:1]
-        return [cell for cell in row.cells if has_picture_suffix(cell) or "/" in cell or "\\" in cell] or bare
-
-    def names_picture(self, cell: str) -> bool:
-        return has_picture_suffix(cell) or self.locate(cell) is not None
-
-    def is_data(self, row: Row) -> bool:
-        return any(map(self.names_picture, self._candidates(row)))
-
-    def locate(self, cell: str) -> str | None:
-        """A listed file's path from the base."""
-        path = os.path.normpath(cell.replace("\\", "/"))
-        if not self._is_file(path):
-            path = self._respell(path) or ""
-        # The list itself may be named in its title.
-        is_text = path.lower().endswith((".csv", ".tsv", ".txt"))
-        return path if self._is_file(path) and not is_text else None
-
-    def _is_file(self, path: str) -> bool:
-        return os.path.isfile(os.path.join(self.base.path, path))  # noqa: PTH113, PTH118 - never raises
-
-    def _respell(self, path: str) -> str | None:
-        """Allow for other letter case, decomposed accents and a missing extension."""
-        parent, name = os.path.split(path)
-        if name in ("", os.pardir):
-            return path
-        folder = self._respell(parent)
-        if folder is None:
+    def open(
+        cls, home: Folder, name: str, split: str | None, options: ListOptions, search: PathSearch
+    ) -> Listing | None:
+        """None if the file names no pictures."""
+        rows, _ = read_cells(home.path / name, options.encoding, likely=options.hint("encoding"))
+        locator = search.find(rows, home, split) or search.find(rows, home, split, ids=True)
+        if locator is None:
             return None
-        if folder not in self._indexes:
-            self._indexes[folder] = self._index(folder)
-        index = self._indexes[folder]
-        found = index.get(f"/{name}") or index.get(_fold(name))
-        return found and os.path.join(folder, found)  # noqa: PTH118
+        sheet = arrange(home.show(name), rows, locator.is_data)
+        found = {c: sum(map(locator.names_picture, set(c.cells[:SAMPLE_ROWS]))) for c in sheet.columns}
+        masks = list(filter(_names_masks, sheet.columns))
+        pictures = [column for column in sheet.columns if found[column] and column not in masks]
+        paths = max(sheet.columns, key=found.__getitem__)
+        if pictures and 2 * max(map(found.__getitem__, pictures)) >= found[paths]:
+            paths = max(pictures, key=found.__getitem__)
+        splits = split_column(sheet, options)
+        others = [column for column in sheet.columns if column not in (paths, splits, *masks)]
+        return cls(sheet, locator, paths, splits, others)
 
-    def _index(self, folder: str) -> dict[str, str | None]:
-        """Names by their loose spellings, with None where two share one, and exactly under `/name`."""
-        index: dict[str, str | None] = {}
-        with suppress(OSError, ValueError):
-            for name in os.listdir(self.base.path / folder):  # noqa: PTH208 - several times quicker
-                stem = [name.rpartition(".")[0]] if has_picture_suffix(name) else []
-                for key in [f"/{name}", *map(_fold, [name, *stem])]:
-                    index[key] = None if key in index else name
-        return index
+    def labelled(self, label: Column, options: ListOptions) -> Rows:
+        sheet, base = self.sheet, self.locator.base
+        labels = read_labels(sheet, label, options)
+        splits: Sequence[str | None] = (
+            splits_by_row(sheet, self.split) if self.split else [None] * len(sheet.lines)
+        )
+        extras = [column for column in self.others if column is not label]
+        placed: list[tuple[str | None, Sample]] = []
+        skipped, seen = list(sheet.skipped), set()
+        for index, (cell, name, split) in enumerate(
+            zip(self.paths.cells, labels.by_row, splits, strict=True)
+        ):
+            if (found := self.locator.locate(cell)) is None:
+                shown = base.show(cell) if cell else sheet.place(index)
+                skipped.append(Skipped(shown, f"no such file, listed at {sheet.place(index)}"))
+            elif (found, name, split) in seen:
+                skipped.append(Skipped(base.show(found), f"listed again at {sheet.place(index)}"))
+            else:
+                seen.add((found, name, split))
+                fields = {column.name: column.cells[index] for column in extras} or None
+                sample = Sample(base.show(found), base.path / found, name or None, fields=fields)
+                placed.append(("unlabelled" if name == "" else split, sample))
+        if not placed:
+            raise NoPictures(
+                f"No picture in {sheet.shown} exists, starting with {base.show(self.paths.cells[0])}. "
+                "Paths are taken from the folder that the list is in."
+            )
+        return Rows(placed, skipped, labels.settled | ({"split": self.split.name} if self.split else {}))
+
+
+class NoPictures(UsageError):
+    """None of a list's pictures exists."""
+
+
+def _names_masks(column: Column) -> bool:
+    files = [cell for cell in column.cells[:SAMPLE_ROWS] if cell]
+    named = is_mask_name(column.name) or all(map(is_mask_name, files))
+    return named and bool(files) and all(map(has_picture_suffix, files))
+
+
+def _without_masks(placed: list[tuple[str, Sample]], base: Folder) -> list[tuple[str, Sample]]:
+    """A list that was made of every file in a folder names its masks too."""
+    if not any(is_mask_name(sample.id.removeprefix(base.shown)) for _, sample in placed):
+        return placed
+    masks = find_masks(Folder(base.path, base.shown), None)
+    kept = [(split, sample) for split, sample in placed if not masks.include(sample)]
+    if not 0 < len(kept) < len(placed):
+        return placed
+    notice(masks.report())
+    return kept

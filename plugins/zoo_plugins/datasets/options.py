@@ -2,16 +2,100 @@
 
 import codecs
 import re
-from typing import Literal
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
+from zoo.errors import UsageError
 from zoo.options import Options
 
+# These answer a question that the data raised.
+_ANSWERS = ("labels", "layout", "lone", "masks", "na", "spellings", "strays")
 
-class FolderOptions(Options):
+
+class ListOptions(Options):
+    reader: ClassVar[str] = "list"
+
+    label: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """The label column's name. With no header, columns are called `column 1`, `column 2` and so on."""
+    split: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """The column that says train, valid or test."""
+    encoding: str | None = None
+    """Of a list, a table or an archive's names, such as `cp949`. It is detected if not given."""
+    decimal: Literal[".", ","] | None = None
+    strays: bool | None = None
+    """Whether the label -1 marks a stray."""
+    na: Literal["missing", "class"] | None = None
+    """What a label such as `NA` or `?` is."""
+    spellings: Literal["merge", "keep"] | None = None
+    """What becomes of labels that are spelt alike, such as `a` and `A`."""
+
+    _hints: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+
+    def following(self, like: Mapping[str, Any], decimal_marks: Mapping[str, str]) -> Self:
+        """These options, then what was settled for other data: its answers outright, and the rest as hints."""
+        usable = {}
+        for key in like.keys() & type(self).model_fields.keys():
+            with suppress(UsageError):
+                usable[key] = getattr(self.parse({key: like[key]}, key), key)
+        # `labels` also overrules and demands lists, which is more than other data should be held to.
+        answers = {key: usable[key] for key in _ANSWERS if key in usable and key != "labels"}
+        options = self.model_copy(update=answers | self.answers())
+        options._hints = self._hints | usable | ({"decimal_marks": decimal_marks} if decimal_marks else {})
+        return options
+
+    def loosened(self, *keys: str) -> Self:
+        """These options, with some of them as hints only."""
+        given = {key: getattr(self, key) for key in keys if getattr(self, key)}
+        options = self.model_copy(update={key: type(self).model_fields[key].default for key in given})
+        options._hints = self._hints | given
+        return options
+
+    def hint(self, key: str) -> Any:
+        """An option's value for other data, which holds here if it fits. None if there is none."""
+        return self._hints.get(key)
+
+    def answers(self) -> dict[str, Any]:
+        return {key: value for key in _ANSWERS if (value := getattr(self, key, None)) is not None}
+
+    def flag(self, **answer: str) -> str:
+        """How to add an answer on the command line, with the earlier ones."""
+        earlier = {key: str(value).lower() for key, value in self.answers().items()}
+        return f"`--dataset {self.reader}:{','.join(f'{k}={v}' for k, v in (earlier | answer).items())}`"
+
+
+class TableOptions(ListOptions):
+    reader: ClassVar[str] = "table"
+
+    features: tuple[str, ...] = ()
+    """The columns to learn from. By default, all that hold numbers and are not ids."""
+
+
+class FolderOptions(TableOptions):
+    """A folder may hold lists or tables, so it takes their options too."""
+
+    reader: ClassVar[str] = "folder"
+
     pattern: str = r"^([^.]*[^\W\d][^.]*)\.\d+(?:\.\w+)?$"
     """Where there are no class folders, its group finds the class in a file's name, as in `cat.1.jpg`."""
+    labels: Literal["folders", "list"] | None = None
+    """Which wins where folders and a list both label the pictures."""
+    layout: Literal["classes", "splits", "class-splits"] | None = None
+    """Whether a doubtful folder such as `pred` is a class or a split, or each class holds its own splits."""
+    lone: Literal["class", "wrapper"] | None = None
+    """What a folder is that lies alone and holds only subfolders."""
+    masks: Literal["skip", "keep"] | None = None
+    """`skip` leaves out doubtful masks too, and `keep` takes nothing for a mask."""
 
     @field_validator("pattern")
     @classmethod
@@ -23,38 +107,6 @@ class FolderOptions(Options):
         if groups != 1:
             raise ValueError(r"needs one group, around the class, as in '(.+)_\d+'")
         return pattern
-
-
-class TextOptions(Options):
-    encoding: str | None = None
-    """Of a list, a table or an archive's names, such as `cp949`. It is detected if not given."""
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_known(cls, encoding: str | None) -> str | None:
-        try:
-            return encoding and codecs.lookup(encoding).name
-        except LookupError as error:
-            raise ValueError(str(error)) from None
-
-
-class ArchiveOptions(FolderOptions, TextOptions):
-    pass
-
-
-class ListOptions(TextOptions):
-    label: str | None = None
-    """The label column's name. With no header, columns are called `column 1`, `column 2` and so on."""
-    split: str | None = None
-    """The column that says train, valid or test."""
-
-
-class TableOptions(ListOptions):
-    features: tuple[str, ...] = ()
-    """The columns to learn from. By default, all that hold numbers and are not ids."""
-    decimal: Literal[".", ","] | None = None
-    strays: bool | None = None
-    """Whether the label -1 marks a stray. By default it does, unless the labels are just -1 and 1."""
 
 
 class PointsOptions(Options):

@@ -5,7 +5,7 @@ from pathlib import Path
 from zoo.data.downloads import Download, downloaded
 from zoo.data.samples import Dataset
 from zoo.options import Options
-from zoo_plugins.datasets.folder import read_folder
+from zoo_plugins.datasets.folder import read_known
 from zoo_plugins.datasets.sources import read_either
 
 FLOWER_PHOTOS = [
@@ -25,9 +25,9 @@ CATS_DOGS = [
 
 def flower_photos(_options: Options, path: Path | None) -> Dataset:
     """The TensorFlow team's five flowers. The photographers are credited in its LICENSE.txt."""
-    return read_either(path or downloaded("flower_photos", FLOWER_PHOTOS), read_folder)
+    return read_either(path or downloaded("flower_photos", FLOWER_PHOTOS), read_known)
 
 
 def cats_dogs(_options: Options, path: Path | None) -> Dataset:
     """Asirra, from Microsoft Research and Petfinder."""
-    return read_either(path or downloaded("cats_dogs", CATS_DOGS), read_folder)
+    return read_either(path or downloaded("cats_dogs", CATS_DOGS), read_known)

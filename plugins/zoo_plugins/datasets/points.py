@@ -18,11 +18,12 @@ def read(options: PointsOptions, path: Path | None) -> Dataset:
         _draw("train", options.train, [options.seed, 0]),
         test=_draw("test", options.test, [options.seed, 1]),
         columns=("age", "tumour_size"),
+        labelled_by="the cloud that each point was drawn from",
     )
 
 
 def _draw(split: str, count: int, seed: list[int]) -> list[Sample]:
     rng = np.random.default_rng(seed)
     labels = rng.integers(2, size=count)
-    points = ((rng.standard_normal((count, 2)) + 3) * (labels[:, None] + 1)).astype(np.float32)
+    points = (rng.standard_normal((count, 2)) + 3) * (labels[:, None] + 1)
     return [Sample(f"points/{split}:{i + 1}", points[i], CLASSES[labels[i]]) for i in range(count)]

@@ -12,7 +12,7 @@ from zoo.data.samples import Dataset
 from zoo.data.store import stored
 from zoo.data.walking import Folder
 from zoo.options import Options
-from zoo_plugins.datasets.folder import read_folder
+from zoo_plugins.datasets.folder import read_known
 
 Outline = list[complex]
 """A shape's corners, within about 1 of the origin."""
@@ -37,7 +37,7 @@ OUTLINES: dict[str, Callable[[], Outline]] = {
 
 
 def read(_options: Options, path: Path | None) -> Dataset:
-    return read_folder(Folder.at(path or stored("shapes-1", write_shapes)))
+    return read_known(Folder.at(path or stored("shapes-1", write_shapes)))
 
 
 def write_shapes(folder: Path | str, train: int = 24, test: int = 8) -> Path:

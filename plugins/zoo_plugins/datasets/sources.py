@@ -2,24 +2,42 @@
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from zoo.data.archives import is_archive, unpacked
-from zoo.data.samples import Dataset
+from zoo.data.samples import Dataset, Skipped
 from zoo.data.walking import Folder, is_junk
-from zoo.errors import UsageError
+from zoo.errors import UsageError, ZooError
+from zoo_plugins.datasets.options import FolderOptions
 
 
-def read_either(path: Path, reader: Callable[[Folder], Dataset], encoding: str | None = None) -> Dataset:
+def read_either(
+    path: Path, reader: Callable[[Folder], Dataset], options: FolderOptions | None = None
+) -> Dataset:
     """Apply a reader of folders to a folder or to an archive."""
     if path.is_dir():
         return reader(Folder.at(path))
     if not is_archive(path):
         raise UsageError(f"{path} is neither a folder nor a .zip or .tar archive.")
-    folder, left_out = unpacked(path, encoding)
+    folder, left_out = _unpacked(path, options or FolderOptions())
     dataset = reader(folder)
     left_out = [member for member in left_out if not is_junk(Path(member.path).name)]
     return dataclasses.replace(dataset, skipped=[*dataset.skipped, *left_out])
+
+
+def _unpacked(path: Path, options: FolderOptions) -> tuple[Folder, list[Skipped]]:
+    if (likely := options.hint("encoding")) and not options.encoding:
+        for encoding in ("utf-8", likely) if path.suffix.lower() == ".zip" else (likely,):
+            with suppress(ZooError):
+                return unpacked(path, encoding)
+    return unpacked(path, options.encoding)
+
+
+def no_columns(folder: Folder) -> UsageError:
+    return UsageError(
+        f"{folder} holds no list or table, so it has no column to name. Leave out `--label` and `split`."
+    )
 
 
 def holder_of(root: Folder, *patterns: str) -> Folder | None:
