@@ -1,4 +1,7 @@
 import copy
+import dataclasses
+from collections import OrderedDict, UserDict, namedtuple
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,6 +9,7 @@ import torchvision
 from torch import nn
 from torch.nn import functional
 
+import zoo
 from zoo import Backbone, Dense, GraphBuilder, UsageError
 
 ROWS = torch.randn(6, 4, generator=torch.Generator().manual_seed(0))
@@ -185,3 +189,120 @@ def test_several_inputs_and_a_dictionary_of_outputs():
 def test_a_wrong_input_shape(chain, shape, message):
     with pytest.raises(UsageError, match=message):
         GraphBuilder(chain, shape)
+
+
+@dataclasses.dataclass
+class ModelOutput(OrderedDict):
+    """As in transformers: a dataclass and a dictionary at once, which also takes an index and hides None."""
+
+    tokens: torch.Tensor = None
+    mask: torch.Tensor = None
+    pooled: torch.Tensor = None
+
+    def __setattr__(self, key, value):
+        super().__setattr__(key, value)
+        if value is not None:
+            super().__setitem__(key, value)
+
+    __setitem__ = __setattr__
+
+    def __getitem__(self, key):
+        return super().__getitem__(key) if isinstance(key, str) else tuple(self.values())[key]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Record:
+    tokens: torch.Tensor
+    mask: None
+    pooled: torch.Tensor
+
+
+Named = namedtuple("Named", ["tokens", "mask", "pooled"])
+RESULTS = [ModelOutput, Record, Named, SimpleNamespace, dict, UserDict]
+
+
+def read(result, key):
+    return result[key] if isinstance(result, dict | UserDict) else getattr(result, key)
+
+
+def encoder(kind):
+    """It can't be traced, and gives its results in a container."""
+
+    def forward(self, x):
+        tokens = by_value(self, x)
+        return kind(tokens=tokens, mask=None, pooled=tokens.tanh())
+
+    return holding(forward, fc=nn.Linear(4, 4))
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_each_part_of_an_opaque_result_is_a_vertex(kind):
+    network = GraphBuilder(source := encoder(kind), (4,)).build()
+    assert network.outputs == ("model:tokens", "model:pooled")
+    assert network(ROWS)[1].equal(read(source(ROWS), "pooled"))
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_a_classifier_that_reads_such_a_result_is_replaced(kind):
+    def forward(self, x):
+        result = self.encoder(x)
+        assert isinstance(result, kind) and getattr(result, "mask", None) is None
+        return ModelOutput(tokens=self.classifier(read(result, "pooled")))
+
+    source = holding(forward, encoder=encoder(kind), classifier=nn.Linear(4, 9))
+    assert GraphBuilder(source, (4,)).build()(ROWS).equal(source(ROWS)[0])
+    network = GraphBuilder(source, (4,)).replace_head(Dense(2)).set_feature_extractor("encoder").build()
+    assert names(network) == ["input", "encoder", "encoder:pooled", "classifier"]
+    assert copy.deepcopy(network).split().frozen(ROWS)[0].equal(read(source.encoder(ROWS), "pooled"))
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_a_container_reaches_an_opaque_module_as_it_was_given(kind):
+    def inner(self, result):
+        assert type(result) is kind
+        return by_value(self, read(result, "pooled"))
+
+    def forward(self, x):
+        return self.inner(kind(tokens=x, mask=None, pooled=-x))
+
+    source = holding(forward, inner=holding(inner, fc=nn.Linear(4, 2)))
+    network = GraphBuilder(source, (4,)).build()
+    assert network.outputs == ("inner",) and network(ROWS).equal(source(ROWS))
+
+
+def test_only_the_tensors_of_a_nested_result_are_outputs():
+    def forward(self, x):
+        return {"name": "mine", "logits": by_value(self, x), "states": (x + 1, x + 2), "none": ()}
+
+    network = GraphBuilder(holding(forward, fc=nn.Linear(4, 2)), (4,)).build()
+    assert network.outputs == ("model:logits", "model:states:0", "model:states:1")
+
+
+def test_code_that_treats_a_proxy_otherwise_is_one_vertex():
+    source = holding(
+        lambda self, x: self.fc(x) * (2 if isinstance(x, torch.Tensor) else 1), fc=nn.Linear(4, 2)
+    )
+    assert GraphBuilder(source, (4,)).build()(ROWS).equal(source(ROWS))
+
+
+def test_a_head_that_may_follow_the_old_one_is_announced():
+    source = holding(by_value, fc=nn.Linear(4, 9))
+    (note,) = GraphBuilder(source, (4,)).replace_head(Dense(2)).build().summary().notes
+    assert "'model.fc' stays" in note and "classifier=PATH" in note
+    assert not GraphBuilder(around(nn.ReLU()), (4,)).replace_head(Dense(2)).build().summary().notes
+
+
+def test_a_network_with_such_results_trains_and_exports(colours, tmp_path):
+    def body(self, x):
+        x = x.to(self.conv.weight.dtype) if x.dtype != self.conv.weight.dtype else x
+        return ModelOutput(tokens=self.conv(x).flatten(2).mT)
+
+    def forward(self, x):
+        return ModelOutput(tokens=self.classifier(self.vit(x).tokens.mean(1)))
+
+    torch.manual_seed(0)
+    source = holding(forward, vit=holding(body, conv=nn.Conv2d(3, 8, 4, 4)), classifier=nn.Linear(8, 9))
+    network = GraphBuilder(source, (3, 8, 8)).replace_head(Dense(3)).freeze_features().build()
+    assert "vit:tokens" in names(network)
+    model = zoo.train(colours, tmp_path / "model", network=network)
+    assert model.predict(next((colours / "red").iterdir()))[0].label == "red"

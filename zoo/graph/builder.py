@@ -39,6 +39,8 @@ class GraphBuilder:
         self._backbone: Backbone | None = None
         self._builds: tuple[Build, ...] = ()
         self._configuration = FineTuneConfiguration()
+        self._own_output: str | None = None
+        """A plain module's first output, of which only the form tells whether it is logits."""
         if isinstance(source, Network):
             if input_shape is not None and tuple(_shapes(input_shape).values()) != source.input_shapes:
                 raise UsageError(f"This network takes {source.input_shapes}. Leave input_shape out.")
@@ -53,6 +55,7 @@ class GraphBuilder:
             self._graph = trace(source, _shapes(input_shape))
             values = self._probe.require(self._graph, self._graph.outputs)
             self._graph.classifier = output.find_classifier(self._graph, values)
+            self._own_output = self._graph.outputs[0]
         self._untrained = tuple(sorted(self._graph.new))
 
     def _start(self, backbone: Backbone, shapes: dict[str, tuple[int, ...]]) -> None:
@@ -207,6 +210,8 @@ class GraphBuilder:
             case data.AddVertex():
                 surgery.add_vertex(graph, probe, edit.name, edit.kind, edit.inputs)
             case data.ReplaceHead():
+                if graph.outputs[:1] == [self._own_output]:
+                    output.note_unclear_head(graph, probe)
                 output.replace_head(graph, probe, edit.layer, own)
             case data.AddInputs():
                 surgery.add_inputs(graph, edit.shapes)

@@ -69,6 +69,27 @@ def find_classifier(graph: Graph, values: Mapping[str, Value]) -> str | None:
     return name if isinstance(graph.vertices[name].spec, layers.Head | layers.OwnModule) else None
 
 
+def note_unclear_head(graph: Graph, probe: Probe) -> None:
+    """Say so if a new head is about to follow a dense layer that may be the old one."""
+    output = graph.outputs[0]
+    last = last_layer(graph, output)
+    if last is None or _current_head(graph, probe):
+        return
+    part = graph.part(last)
+    assert isinstance(part, nn.Module)
+    shape = probe.require(graph, [output])[output].shape
+    dense = [
+        path
+        for path, layer in part.named_modules(prefix=last)
+        if isinstance(layer, nn.Linear) and shape == (layer.out_features,)
+    ]
+    if dense:
+        graph.notes.append(
+            f"No output layer was found, so the new head follows {output!r}, and {dense[-1]!r} stays. If that is "
+            "the old head, name its path in zoo.Backbone(module=..., input_shape=..., classifier=PATH)."
+        )
+
+
 def _current_head(graph: Graph, probe: Probe) -> str | None:
     if not graph.outputs:
         raise UsageError("The network has no output. Name one with set_outputs.")

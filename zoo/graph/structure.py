@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
 
 import torch
@@ -18,6 +20,8 @@ from zoo.graph.layers import Spec
 
 Part: TypeAlias = nn.Module | Tensor
 Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
+LIBRARIES = ("torch", "torchvision", "timm", "zoo", "zoo_plugins")
+"""The packages whose modules' habits are known."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +31,42 @@ class Ref:
     name: str
 
 
+def entries(value: Any) -> dict[Any, Any] | None:
+    """What a tuple, list, dictionary, dataclass or namespace holds. None for any other value."""
+    if isinstance(value, tuple | list):
+        return None if isinstance(value, torch.Size) else dict(enumerate(value))
+    if isinstance(value, dict | UserDict):
+        return dict(value.items())
+    if isinstance(value, SimpleNamespace):
+        return dict(vars(value))
+    if dataclasses.is_dataclass(type(value)):
+        return {member.name: getattr(value, member.name, None) for member in dataclasses.fields(value)}
+    return None
+
+
+def refilled(value: Any, items: dict[Any, Any]) -> Any:
+    """A container of the same class as `value`, with other entries."""
+    if isinstance(value, list):
+        return list(items.values())
+    if isinstance(value, tuple):
+        return type(value)(*items.values()) if hasattr(value, "_make") else type(value)([*items.values()])
+    if type(value) is dict:
+        return items
+    twin = copy.copy(value)
+    for key, item in items.items():
+        if isinstance(twin, dict | UserDict):
+            twin[key] = item
+        else:
+            object.__setattr__(twin, key, item)  # A dataclass may be frozen.
+    return twin
+
+
 def mapped(value: Any, kind: type[Any], change: Callable[[Any], Any]) -> Any:
     """A copy of nested arguments, with each member of one type changed."""
     if isinstance(value, kind):
         return change(value)
-    if isinstance(value, tuple | list) and not isinstance(value, torch.Size):
-        items = [mapped(item, kind, change) for item in value]
-        if isinstance(value, list):
-            return items
-        return type(value)(*items) if hasattr(value, "_make") else type(value)(items)
-    if isinstance(value, dict):
-        return {key: mapped(item, kind, change) for key, item in value.items()}
+    if (items := entries(value)) is not None:
+        return refilled(value, {key: mapped(item, kind, change) for key, item in items.items()})
     if isinstance(value, slice):
         return slice(*mapped((value.start, value.stop, value.step), kind, change))
     return value
@@ -235,6 +264,12 @@ def tensors(part: Part | None, path: str = "") -> dict[str, Tensor]:
     if isinstance(part, nn.Module):
         return dict(part.named_parameters(path)) | dict(part.named_buffers(path))
     return {} if part is None else {path: part}
+
+
+def has_foreign_modules(*networks: nn.Module) -> bool:
+    """Whether any module comes from outside the libraries whose habits are known."""
+    parts = (part for network in networks for part in network.modules())
+    return any(type(part).__module__.partition(".")[0] not in LIBRARIES for part in parts)
 
 
 def without_weights(module: nn.Module) -> nn.Module:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import operator
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,8 +13,21 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, fx, nn
 
+from zoo.graph.example import Example
 from zoo.graph.shapes import Probe, is_settled
-from zoo.graph.structure import Graph, Ref, Vertex, found, is_within, mapped, tensors, without_weights
+from zoo.graph.structure import (
+    Graph,
+    Ref,
+    Vertex,
+    entries,
+    found,
+    has_foreign_modules,
+    is_within,
+    mapped,
+    refilled,
+    tensors,
+    without_weights,
+)
 
 WHOLE = "model"
 """The vertex of a network that can't be traced inside at all."""
@@ -33,10 +47,16 @@ class _Scope(NamedTuple):
 class _Tracer(fx.Tracer):
     """One pass over a module, which records vertices in place of fx's numbered nodes."""
 
-    def __init__(self, root: nn.Module, shapes: Mapping[str, tuple[int, ...]], opaque: set[str]) -> None:
+    def __init__(
+        self,
+        root: nn.Module,
+        shapes: Mapping[str, tuple[int, ...]],
+        opaque: set[str],
+        layouts: Mapping[str, Any],
+    ) -> None:
         timm = sys.modules.get("timm.layers")
         super().__init__(autowrap_functions=tuple(timm.get_notrace_functions()) if timm else ())
-        self.shapes, self.opaque = shapes, opaque
+        self.shapes, self.opaque, self.layouts = shapes, opaque, layouts
         self.paths = {id(tensor): path for path, tensor in tensors(root).items()}
         self.reserved = {path for path, _ in root.named_modules()} | set(self.paths.values())
         self.taken: set[str] = set()
@@ -46,6 +66,8 @@ class _Tracer(fx.Tracer):
         """The path of the module in whose `forward` each vertex arose."""
         self.constants: dict[str, Tensor] = {}
         self.outputs: list[str] = []
+        self.not_tensors: set[str] = set()
+        """The parts of modules' results that are numbers, text and the like."""
         self.nodes: dict[int, fx.Node] = {}
         self.overwritten: dict[str, str] = {}
         self.writers: list[str] = []
@@ -58,7 +80,8 @@ class _Tracer(fx.Tracer):
     def create_args_for_root(self, *_args: Any, **_kwargs: Any) -> tuple[Any, list[Any]]:
         # Calling the root as a user does leaves optional arguments, such as attn_mask, at their defaults.
         def call(*inputs: fx.Proxy) -> None:
-            self.outputs = [self._ref(proxy.node).name for proxy in found(self.root(*inputs), fx.Proxy)]
+            names = (self._ref(proxy.node).name for proxy in found(self.root(*inputs), fx.Proxy))
+            self.outputs = [name for name in names if name not in self.not_tensors]
 
         return call, [self.create_proxy("placeholder", name, (), {}) for name in self.shapes]
 
@@ -75,7 +98,25 @@ class _Tracer(fx.Tracer):
                 self.opaque.add(path)
             finally:
                 self.stack.pop()
-        return self.create_proxy("call_module", path or WHOLE, args, kwargs)
+        return self._unpacked(
+            self.create_proxy("call_module", path or WHOLE, args, kwargs), self.layouts.get(path)
+        )
+
+    def _unpacked(self, proxy: fx.Proxy, layout: Any) -> Any:
+        """A result of several parts as its caller would get it, with a vertex for each part."""
+        if (parts := entries(layout)) is None:
+            return proxy
+        source = self._ref(proxy.node)
+        read = operator.getitem if hasattr(type(layout), "__getitem__") else getattr
+        labels = getattr(layout, "_fields", None) if isinstance(layout, tuple) else None
+        for (key, part), label in zip(parts.items(), labels or parts, strict=True):
+            if part is not None:
+                name = self._unique(f"{source.name}:{str(label).replace('.', '_')}")
+                node = self._record(Vertex(name, "function", read, ((source, key), {})))
+                if part is not ...:
+                    self.not_tensors.add(name)
+                parts[key] = self._unpacked(self.proxy(node), part)
+        return refilled(layout, parts)
 
     def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: Any) -> Any:
         # Buffers too: what is computed from one must follow the weights that are loaded later.
@@ -100,6 +141,9 @@ class _Tracer(fx.Tracer):
     def create_arg(self, a: Any) -> Any:
         if isinstance(a, nn.Module):
             raise fx.proxy.TraceError("A module is passed as an argument.")
+        if type(a) is not dict and not isinstance(a, tuple | list) and (parts := entries(a)):
+            # fx would pass a plain dictionary in place of any other kind.
+            return refilled(a, {key: self.create_arg(part) for key, part in parts.items()})
         if not isinstance(a, Tensor):
             return super().create_arg(a)
         if id(a) not in self.nodes:
@@ -111,15 +155,18 @@ class _Tracer(fx.Tracer):
         return self.nodes[id(a)]
 
     def create_node(self, kind: str, target: Any, args: Any, kwargs: Any, *_: Any, **__: Any) -> fx.Node:
+        if kind == "output":
+            return self.graph.create_node("placeholder", "value")
+        return self._record(self._vertex(kind, target, mapped((args, kwargs), fx.Node, self._ref)))
+
+    def _record(self, vertex: Vertex) -> fx.Node:
         node = self.graph.create_node("placeholder", "value")
-        if kind != "output":
-            vertex = self._vertex(kind, target, mapped((args, kwargs), fx.Node, self._ref))
-            node.meta["vertex"] = vertex.name
-            self.vertices[vertex.name] = vertex
-            self.owners[vertex.name] = self.stack[-1].path
-            if vertex.inputs and vertex.works_in_place(self.parts.get(vertex.path or "")):
-                self.overwritten[vertex.inputs[0]] = vertex.name
-                self.writers.append(vertex.name)
+        node.meta["vertex"] = vertex.name
+        self.vertices[vertex.name] = vertex
+        self.owners[vertex.name] = self.stack[-1].path
+        if vertex.inputs and vertex.works_in_place(self.parts.get(vertex.path or "")):
+            self.overwritten[vertex.inputs[0]] = vertex.name
+            self.writers.append(vertex.name)
         return node
 
     def _vertex(self, kind: str, target: Any, arguments: Any) -> Vertex:
@@ -174,19 +221,37 @@ def _is_leaf(module: nn.Module, path: str) -> bool:
 
 def trace(source: nn.Module, shapes: Mapping[str, tuple[int, ...]], classifier: str | None = None) -> Graph:
     """The graph of a module, which shares its parameters and leaves it unchanged."""
-    scratch = without_weights(source)  # A forward that keeps a value on its module would keep a proxy.
     timm = sys.modules.get("timm.layers")
     listed = set(timm.get_notrace_modules()) if timm else set()
     opaque = {
         path
-        for path, module in scratch.named_modules()
+        for path, module in source.named_modules()
         if type(module) in listed and not is_within(classifier or "", path)
     }
+    if not has_foreign_modules(source):
+        return _traced(source, shapes, classifier, opaque, {})
+    example = Example(source, shapes)
+    graph = _traced(source, shapes, classifier, opaque, example.layouts)
+    # Code can take another path for a proxy with no error, as `isinstance(x, Tensor)` does.
+    if "" not in opaque and example.contradicts(graph):
+        return _traced(source, shapes, classifier, {""}, example.layouts)
+    return graph
+
+
+def _traced(
+    source: nn.Module,
+    shapes: Mapping[str, tuple[int, ...]],
+    classifier: str | None,
+    opaque: set[str],
+    layouts: Mapping[str, Any],
+) -> Graph:
+    """The graph, once `opaque` has gained each module that must be one vertex."""
+    scratch = without_weights(source)  # A forward that keeps a value on its module would keep a proxy.
     while True:
         before = len(opaque)
         with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
-            inference = _Tracer(scratch.eval(), shapes, opaque)
-            training = _Tracer(scratch.train(), shapes, opaque)
+            inference = _Tracer(scratch.eval(), shapes, opaque, layouts)
+            training = _Tracer(scratch.train(), shapes, opaque, layouts)
         if len(opaque) == before:
             opaque |= _unfaithful(inference, training)
         if len(opaque) == before:
