@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from zoo.errors import ZooError
+from zoo.graph import limits
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.edits import AddLayer, Build, InputShape, ReplaceHead
 from zoo.graph.layers import OwnModule
@@ -39,6 +40,7 @@ def blueprint(network: Network) -> dict[str, Any]:
     return plan.model_dump(mode="json", exclude_none=True)
 
 
+@limits.relaxed()
 def rebuild(blueprint: Mapping[str, Any]) -> Network:
     """The same architecture, with the same vertices frozen, ready for `load_state_dict`."""
     plan = Blueprint.parse(blueprint, "The network's blueprint")

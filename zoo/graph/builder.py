@@ -11,7 +11,7 @@ from torch import nn
 
 from zoo.errors import UsageError
 from zoo.graph import edits as data
-from zoo.graph import layers, output, surgery, widths
+from zoo.graph import layers, limits, output, surgery, widths
 from zoo.graph.configuration import FineTuneConfiguration, Init
 from zoo.graph.edits import Build, Edit, MergeKind
 from zoo.graph.finishing import finish
@@ -221,4 +221,7 @@ class GraphBuilder:
 
 def _shapes(given: Sequence[int] | Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
     named = given if isinstance(given, Mapping) else {"input": given}
-    return data.AddInputs.parse({"shapes": named}, "input_shape").shapes
+    shapes = data.AddInputs.parse({"shapes": named}, "input_shape").shapes
+    for shape in shapes.values():
+        limits.check_input(shape)
+    return shapes

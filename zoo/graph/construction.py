@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from zoo.errors import UsageError
-from zoo.graph import layers
+from zoo.graph import layers, limits
 from zoo.graph.configuration import Activation, Init
 from zoo.graph.modules import Affine, GlobalPooling, Layer
 from zoo.graph.shapes import Shape
@@ -27,10 +27,18 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 
 def make(name: str, spec: layers.Spec, shape: Shape) -> nn.Module:
     """The module for a spec, given the shape of one sample of its input."""
+    return limits.built_within_limit(f"The layer {name!r}", lambda: _make(name, spec, shape))
+
+
+def _make(name: str, spec: layers.Spec, shape: Shape) -> nn.Module:
     if isinstance(spec, layers.Conv | layers.Pool) and len(shape) != 3:
         raise UsageError(
             f"{name!r} needs a feature map, [batch, channels, height, width], but its input has the shape "
             f"{list(shape)} for each sample. Give it an earlier vertex."
+        )
+    if isinstance(spec, layers.Pool) and spec.size > limits.MAX_SIDE:
+        raise limits.TooLarge(
+            f"{name!r} has a window of {spec.size:,}, and the limit is {limits.MAX_SIDE:,}."
         )
     match spec:
         case layers.Dense(n=int(n)):

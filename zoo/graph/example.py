@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zoo.graph import limits
 from zoo.graph.runner import Runner
 from zoo.graph.shapes import BATCHES, Shape
 from zoo.graph.structure import Graph, found, mapped, without_weights
@@ -34,9 +35,15 @@ class Example:
 
     def _run(self, network: Callable[..., Any]) -> list[Tensor] | None:
         try:
-            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            with (
+                limits.running("The network", BATCHES[0]),
+                torch.no_grad(),
+                torch.random.fork_rng(devices=[]),
+            ):
                 torch.default_generator.manual_seed(0)
                 return found(network(*self._draw()), Tensor)
+        except limits.TooLarge:
+            raise
         except Exception:  # The caller's code fails in any way. Finding shapes will name the vertex.
             return None
 

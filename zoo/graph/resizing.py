@@ -23,8 +23,10 @@ class Channels:
     @classmethod
     def resized(cls, old: int, new: int, keep: bool) -> "Channels":
         """The first channels survive."""
+        if not keep:
+            return cls(new)
         places = torch.arange(new)
-        return cls(new, places.where(places < old, -1) if keep else None)
+        return cls(new, places.where(places < old, -1))
 
     def repeated(self, times: int) -> "Channels":
         """The channels after each has become several neighbours, as in flattening a feature map."""
@@ -48,6 +50,14 @@ class Channels:
 def widths(layer: Affine) -> tuple[int, int]:
     """A layer's numbers of inputs and outputs."""
     return layer.weight.shape[1] * getattr(layer, "groups", 1), layer.weight.shape[0]
+
+
+def weight_count(layer: Affine, inputs: int, outputs: int) -> int:
+    """How many weights a layer would have at these widths, its bias aside."""
+    old_inputs, old_outputs = widths(layer)
+    if is_depthwise(layer):
+        return layer.weight.numel() * inputs // old_inputs
+    return layer.weight.numel() * inputs * outputs // (old_inputs * old_outputs)
 
 
 def channel_axis(layer: Affine) -> int:

@@ -5,6 +5,7 @@ Meta tensors would do, but their first use imports seconds' worth of compiler.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from zoo.errors import UsageError
+from zoo.graph import limits
 from zoo.graph.modules import affine
 from zoo.graph.structure import Graph, Part, Ref, Vertex, found, mapped
 
@@ -95,15 +97,20 @@ def evaluate(vertex: Vertex, part: Part | None, values: Mapping[str, Value]) -> 
     """A vertex's value, given those of its inputs."""
     is_data = any(values[name].is_data for name in vertex.inputs)
     examples = []
-    for turn in range(len(BATCHES)):
+    for turn, batch in enumerate(BATCHES):
         given = {name: values[name].examples[turn] for name in vertex.inputs}
         try:
-            result = _shortcut(vertex, part, given) or call(vertex, part, given)
+            with limits.running(repr(vertex.name), batch):
+                result = _shortcut(vertex, part, given) or call(vertex, part, given)
+        except limits.TooLarge:
+            raise
         except Exception as error:
             shapes = " and ".join(f"{n!r} {values[n].text}" for n in vertex.inputs if values[n].is_tensor)
             reason = str(error).partition("\n")[0].rstrip(".")
             raise Misfit(f"{vertex.name!r} can't take {shapes or 'its inputs'}: {reason}.") from error
         examples.append(mapped(result, Tensor, _blank) if is_data else result)
+        for blank in found(examples[-1], Blank):
+            limits.check_values(repr(vertex.name), math.prod(blank.shape) // batch)
     return Value(tuple(examples))
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from zoo.errors import UsageError
-from zoo.graph import layers
+from zoo.graph import layers, limits
 from zoo.graph.construction import make
 from zoo.graph.modules import GlobalPooling, Merge, affine
 from zoo.graph.shapes import Probe, Shape
@@ -40,6 +40,7 @@ def freeze(graph: Graph, names: Sequence[str]) -> None:
 def add_inputs(graph: Graph, shapes: Mapping[str, Shape]) -> None:
     for name, shape in shapes.items():
         _check_name(graph, name)
+        limits.check_input(shape)
         inputs = {other: graph.vertices[other] for other in graph.inputs}
         graph.vertices = inputs | {name: Vertex(name, "input", shape)} | graph.vertices
 
@@ -86,7 +87,7 @@ def place(
     module = make(name, spec, shape) if own is None else copy.deepcopy(own)
     attach(graph, name, module.to(graph.like()), source, spec)
     if any(isinstance(tensor, nn.UninitializedParameter) for tensor in module.parameters()):
-        with torch.no_grad():
+        with torch.no_grad(), limits.building(f"The layer {name!r}"):
             module(graph.like().new_zeros(2, *shape))
     probe.require(graph, [name])
     if graph.parameters(name):

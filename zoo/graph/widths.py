@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from zoo.errors import UsageError
-from zoo.graph import layers
+from zoo.graph import layers, limits
 from zoo.graph.configuration import Init
 from zoo.graph.construction import make
 from zoo.graph.edits import NInReplace, NOutReplace
@@ -26,6 +26,7 @@ from zoo.graph.resizing import (
     is_per_channel,
     resize_affine,
     resize_per_channel,
+    weight_count,
     widths,
 )
 from zoo.graph.shapes import Misfit, Probe, Value, evaluate
@@ -91,6 +92,7 @@ class _Flow:
         self.parts: dict[str, nn.Module] = {}
         self.drawn: dict[str, Channels] = {}
         """The layers whose outputs were resized, as against those that only read the new width."""
+        self.weights = 0
         for name, vertex in self.graph.vertices.items():
             is_reached = name in self.sources or any(source in self.changed for source in vertex.inputs)
             if is_reached and name in self.old:
@@ -140,6 +142,8 @@ class _Flow:
         if layer := affine(part):
             axis = channel_axis(layer)
             inputs = self._arriving(name, source, new[axis]) if new[axis] != old[axis] else None
+            if inputs or name in self.sources:
+                self._count(layer, new[axis], self.n if name in self.sources else widths(layer)[1])
             if name in self.sources:
                 self.drawn[name] = Channels.resized(self.width, self.n, self.edit.keep_weights)
             elif inputs and is_depthwise(layer):
@@ -155,6 +159,10 @@ class _Flow:
         if is_per_channel(part, old[place]):
             return resize_per_channel(part, old[place], self._arriving(name, source, new[place]))
         return None
+
+    def _count(self, layer: Affine, inputs: int, outputs: int) -> None:
+        self.weights += weight_count(layer, inputs, outputs)
+        limits.check_weights(f"Giving {self.target!r} {self.n:,} outputs", self.weights)
 
     def _arriving(self, name: str, source: str, count: int) -> Channels:
         origins = self.changed[source].origins
@@ -264,6 +272,7 @@ def replace_inputs(graph: Graph, edit: NInReplace, n: int) -> None:
     old = widths(layer)[0]
     if is_depthwise(layer):
         raise UsageError(f"{name!r} is depthwise, so its inputs set its outputs. Use n_out_replace.")
+    limits.check_weights(f"Giving {name!r} {n:,} inputs", weight_count(layer, n, widths(layer)[1]))
     try:
         resized = resize_affine(part, Channels.resized(old, n, edit.keep_weights), None)
     except ValueError as error:
@@ -274,6 +283,7 @@ def replace_inputs(graph: Graph, edit: NInReplace, n: int) -> None:
     axis = -1 if isinstance(layer, nn.Linear) else 0
     if is_first and (shape := list(graph.vertices[inputs[0]].target))[axis] == old:
         shape[axis] = n
+        limits.check_input(shape)
         graph.vertices[inputs[0]] = Vertex(inputs[0], "input", tuple(shape))
         if edit.keep_weights and n == 1 and not isinstance(layer, nn.Linear):
             # A grey picture then gives what it gave as three equal channels.

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.graph import limits
 from zoo.graph.modules import Layer
 from zoo.options import Options
 from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
@@ -21,6 +22,7 @@ PHOTO = (224, 224)
 def identity(options: Options, request: BackboneRequest) -> Backbone:
     module = nn.Sequential(OrderedDict(flatten=nn.Flatten()))
     shape = request.input_shape or (3, *CIFAR)
+    limits.check_input(shape)
     return Backbone(module=module, input_shape=shape, pretrained=False, licence=facts.NO_WEIGHTS)
 
 
@@ -29,7 +31,10 @@ def small_cnn(options: Options, request: BackboneRequest) -> Backbone:
 
 
 def fast_cnn(options: FastOptions, request: BackboneRequest) -> Backbone:
-    return _backbone("fast-cnn", request, CIFAR, lambda _size: _fast_cnn(options.width), (0.5,) * 3)
+    def build(_size: sizes.Size) -> nn.Module:
+        return limits.built_within_limit("fast-cnn", partial(_fast_cnn, options.width))
+
+    return _backbone("fast-cnn", request, CIFAR, build, (0.5,) * 3)
 
 
 def cifar_model_1(options: Options, request: BackboneRequest) -> Backbone:
@@ -103,7 +108,7 @@ def _cats_dogs_net(size: sizes.Size) -> nn.Module:
 def _add_hidden_layer(network: nn.Sequential, size: sizes.Size, width: int) -> None:
     network.add_module("flatten", nn.Flatten())
     with torch.no_grad():
-        features = network.eval()(torch.zeros(1, 3, *size)).shape[1]
+        features = network.eval()(torch.zeros(0, 3, *size)).shape[1]
     network.add_module("fc", Layer(nn.Linear(features, width), nn.ReLU(True)))
 
 

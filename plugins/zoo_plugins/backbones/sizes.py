@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.errors import UsageError
+from zoo.graph import limits
 from zoo.protocols import BackboneRequest
 
 Size: TypeAlias = tuple[int, int]
@@ -18,33 +19,45 @@ def picture_size(name: str, request: BackboneRequest, default: Size) -> Size:
         case None:
             return default
         case (3, height, width):
+            limits.check_input(request.input_shape)
             return height, width
     raise UsageError(f"{name} takes RGB pictures. For a table, use the backbone 'identity'.")
 
 
 def build_at(name: str, size: Size, own: Size, build: Callable[[Size], nn.Module]) -> nn.Module:
     """Build a network for `size`, or name the nearest sizes that work. `own` is known to work."""
+
+    def limited(size: Size) -> nn.Module:
+        with limits.building(name):
+            return build(size).eval()
+
     if size == own:
-        return build(size).eval()
+        return limited(size)
     try:
-        return _tried(build, size)
+        return _tried(name, limited, size)
+    except limits.TooLarge:
+        raise
     except Exception as error:  # architectures object to a size in every way, from asserts to shape errors
-        patch = _patch(_stem(build(own)))  # a fault that has nothing to do with the size is raised here
+        patch = _patch(_stem(limited(own)))  # a fault that has nothing to do with the size is raised here
         uneven = any(side % patch for side in size)
         step = patch if uneven else 32
         below = (max(size[0] // step, 1) * step, max(size[1] // step, 1) * step)
         above = (-(-size[0] // step) * step, -(-size[1] // step) * step)
-        nearest = [near for near in sorted({below, above} - {size}) if _works(build, near)] or [own]
+        nearest = [near for near in sorted({below, above} - {size}) if _works(name, limited, near)] or [own]
         reason = f": its {patch} px patches would drop the rest at the edge" if uneven else ""
         raise UsageError(
             f"{name} can't take a size of {_spell(size)}{reason}. Use {' or '.join(map(_spell, nearest))}."
         ) from error
 
 
-def _tried(build: Callable[[Size], nn.Module], size: Size) -> nn.Module:
+def _tried(name: str, build: Callable[[Size], nn.Module], size: Size) -> nn.Module:
     """The network, once a blank picture has been through it."""
-    module = build(size).eval()
-    with _stem(module).register_forward_pre_hook(_check_patches), torch.no_grad():
+    module = build(size)
+    with (
+        limits.running(f"{name} at a size of {_spell(size)}"),
+        _stem(module).register_forward_pre_hook(_check_patches),
+        torch.no_grad(),
+    ):
         module(torch.zeros(1, 3, *size))
     return module
 
@@ -66,9 +79,9 @@ def _check_patches(stem: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         raise ValueError("The patches don't cover the picture.")
 
 
-def _works(build: Callable[[Size], nn.Module], size: Size) -> bool:
+def _works(name: str, build: Callable[[Size], nn.Module], size: Size) -> bool:
     try:
-        _tried(build, size)
+        _tried(name, build, size)
     except Exception:
         return False
     return True

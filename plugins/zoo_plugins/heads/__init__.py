@@ -10,7 +10,7 @@ from zoo.protocols import HeadSpec, lazy
 
 class MlpOptions(Options):
     width: PositiveInt = Field(default=512, description="of each hidden layer")
-    layers: PositiveInt = Field(default=1, description="hidden layers")
+    layers: PositiveInt = Field(default=1, le=100, description="hidden layers")
     dropout: Probability = 0.1
 
 
