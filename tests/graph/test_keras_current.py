@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import zoo
+from zoo.graph.keras.preparation import TRAINING_NOISE
+from zoo.progress import collected_notices
 from zoo.registry import registry
 
 os.environ["KERAS_BACKEND"] = "torch"
@@ -103,7 +105,7 @@ def saved(model, path):
     rng = np.random.default_rng(0)
     for weight in model.weights:
         spread = np.prod(weight.shape[:-1]) ** -0.5
-        positive = weight.name in ("moving_variance", "gamma")
+        positive = weight.name in ("moving_variance", "variance", "gamma")
         weight.assign(
             rng.uniform(0.5, 1.5, weight.shape) if positive else rng.normal(0, spread, weight.shape)
         )
@@ -252,3 +254,133 @@ def test_surgery_goes_by_the_files_names(tmp_path, build, layer):
     torch.testing.assert_close(wider(x), backbone.module(x))
     assert sum(p.numel() for p in wider.parameters()) > sum(p.numel() for p in backbone.module.parameters())
     assert zoo.GraphBuilder(backbone).replace_head(zoo.Dense(3)).build()(x).shape == (3, 3)
+
+
+def behind(front, shape=(13, 10, 3)):
+    """A model that shows all that `front` makes of a picture."""
+    image = keras.Input(shape)
+    return keras.Model(image, layers.Conv2D(3, 1)(front(image)))
+
+
+def assert_matches(backbone, model):
+    rgb = pictures(backbone)
+    expected = keras_answers(model, rgb * 255)
+    expected = expected if model.input_shape[1] == 3 else expected.permute(0, 3, 1, 2)
+    torch.testing.assert_close(our_answers(backbone, rgb), expected, atol=1e-5 * expected.abs().max(), rtol=0)
+
+
+APPLICATIONS = keras.applications
+SCALING = {
+    "tf": lambda x: APPLICATIONS.mobilenet_v2.preprocess_input(x),
+    "caffe": lambda x: APPLICATIONS.resnet50.preprocess_input(keras.ops.cast(x, "float32")),
+    "torch": lambda x: APPLICATIONS.densenet.preprocess_input(layers.Resizing(8, 8)(x)),
+    "tf in a Lambda": lambda x: layers.Lambda(APPLICATIONS.xception.preprocess_input)(x),
+    "caffe in a Lambda": lambda x: layers.Lambda(APPLICATIONS.vgg16.preprocess_input)(x),
+    "torch as a Lambda's argument": lambda x: layers.Lambda(
+        APPLICATIONS.imagenet_utils.preprocess_input, arguments={"mode": "torch"}
+    )(x),
+    "by hand": lambda x: 1 - x[..., 1:] / 255,
+    "Rescaling": lambda x: layers.Rescaling(1 / 127.5, -1)(layers.RandomFlip()(x)),
+}
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+@pytest.mark.parametrize("front", SCALING)
+def test_a_model_that_scales_its_pictures_needs_no_option(tmp_path, front, suffix):
+    model = behind(SCALING[front])
+    assert_matches(zoo.backbone(saved(model, tmp_path / f"model{suffix}")), model)
+
+
+@pytest.mark.parametrize("mode", ["caffe", "torch"])
+def test_preprocess_input_with_channels_first(tmp_path, mode):
+    image = keras.Input((3, 6, 5))
+    prepared = APPLICATIONS.imagenet_utils.preprocess_input(image, "channels_first", mode)
+    model = keras.Model(image, layers.Conv2D(3, 1, data_format="channels_first")(prepared))
+    assert_matches(zoo.backbone(saved(model, tmp_path / "model.keras")), model)
+
+
+def test_scaling_twice_is_announced_and_other_scaling_is_asked_about(tmp_path):
+    with collected_notices() as notices:
+        zoo.backbone(saved(behind(SCALING["tf"]), tmp_path / "model.keras"), preprocessing="-1..1")
+    assert "scaled twice" in notices[0]
+    with pytest.raises(zoo.UsageError, match="`preprocessing`"):
+        zoo.backbone(saved(behind(layers.Rescaling(2, -1)), tmp_path / "model.keras"))
+
+
+def adapted(axis):
+    layer = layers.Normalization(axis=axis)
+    layer.adapt(np.random.default_rng(0).uniform(0, 255, (2, 13, 10, 3)))
+    return layer
+
+
+FRONTS = {
+    "bilinear": lambda: layers.Resizing(8, 17),
+    "nearest": lambda: layers.Resizing(8, 17, "nearest"),
+    "bicubic": lambda: layers.Resizing(8, 17, "bicubic"),
+    "antialias": lambda: layers.Resizing(5, 17, antialias=True),
+    "bicubic antialias": lambda: layers.Resizing(5, 4, "bicubic", antialias=True),
+    "crop to aspect": lambda: layers.Resizing(8, 12, crop_to_aspect_ratio=True),
+    "pad to aspect": lambda: layers.Resizing(8, 12, pad_to_aspect_ratio=True, fill_value=99),
+    "CenterCrop": lambda: layers.CenterCrop(8, 7),
+    "CenterCrop of a small picture": lambda: layers.CenterCrop(20, 9),
+    "RandomCrop": lambda: layers.RandomCrop(8, 7),
+    "Pipeline": lambda: layers.Pipeline([layers.RandomFlip(), layers.Rescaling(3)]),
+    "Rescaling of each channel": lambda: layers.Rescaling([1, 2, 3], 0.5),
+    "adapted": lambda: adapted(-1),
+    "adapted as a whole": lambda: adapted(None),
+    "inverted": lambda: layers.Normalization(mean=[1, 2, 3], variance=[0.1, 0.2, 0.3], invert=True),
+    "resize as an operator": lambda: lambda x: keras.ops.image.resize(x, (5, 6)),
+}
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+@pytest.mark.parametrize("front", FRONTS)
+def test_layers_that_prepare_pictures_match_keras(tmp_path, front, suffix):
+    model = behind(FRONTS[front]())
+    path = saved(model, tmp_path / f"model{suffix}")
+    assert_matches(zoo.backbone(path, preprocessing="0..255", backend="torch"), model)
+
+
+def test_augmentation_is_passed_over_as_in_keras(tmp_path):
+    given = dict.fromkeys(["RandomColorJitter", "RandomFlip", "RandomShear", "RandAugment"], ())
+    given |= {"RandomTranslation": (0.3, 0.3), "RandomPosterization": (4,)}
+    names = [name for name in TRAINING_NOISE if name.startswith("Rand") and hasattr(layers, name)]
+    model = behind(keras.Sequential([getattr(layers, name)(*given.get(name, (0.3,))) for name in names]))
+    assert_matches(zoo.backbone(saved(model, tmp_path / "model.keras"), preprocessing="0..255"), model)
+
+
+def test_the_backend_is_asked_for_only_where_bicubic_resizing_acts(tmp_path):
+    path = saved(behind(FRONTS["bicubic"]()), tmp_path / "model.keras")
+    with pytest.raises(zoo.UsageError, match="`backend`"):
+        zoo.backbone(path, preprocessing="0..255")
+    assert zoo.backbone(path, (17, 8), preprocessing="0..255").input_shape == (3, 8, 17)
+
+
+def test_a_free_size_is_the_one_that_the_model_resizes_to(tmp_path):
+    model = behind(layers.Resizing(8, 6), (None, None, 3))
+    assert zoo.backbone(saved(model, tmp_path / "model.keras"), preprocessing="0..1").input_shape == (3, 8, 6)
+
+
+@pytest.mark.parametrize(
+    ("front", "message"),
+    [
+        (lambda x: x * np.ones((10, 1), "float32"), "one value for each channel"),
+        (lambda x: 1 / x, "only by fixed numbers"),
+        (lambda x: x[:, ::2], "only along the channels"),
+        (lambda x: layers.Lambda(lambda y: APPLICATIONS.vgg16.preprocess_input(y) * 2)(x), "never run"),
+        (lambda x: layers.Resizing(10**5, 10**5)(x), "too large"),
+        (lambda x: layers.ZeroPadding2D(10**5)(x), "limit is 300,000,000"),
+    ],
+)
+def test_what_would_be_imported_wrongly_is_refused(tmp_path, front, message):
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.backbone(saved(behind(front), tmp_path / "model.keras"), preprocessing="0..255")
+
+
+def test_a_model_that_prepares_its_pictures_trains_exports_and_opens(tmp_path, colours):
+    image = keras.Input((12, 12, 3))
+    x = APPLICATIONS.resnet50.preprocess_input(layers.Resizing(8, 8)(image))
+    model = keras.Model(image, layers.Dense(4)(layers.GlobalAveragePooling2D()(layers.Conv2D(6, 3)(x))))
+    trained = zoo.train(colours, tmp_path / "model", backbone=str(saved(model, tmp_path / "model.keras")))
+    assert trained.predict(next((colours / "red").iterdir()))[0].label == "red"
+    assert zoo.load(tmp_path / "model").backbone.std == (1 / 255,) * 3

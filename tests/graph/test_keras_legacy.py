@@ -1,5 +1,6 @@
 """Files of Keras 1 and 2: some written here in their layouts, and real ones with their reference outputs."""
 
+import base64
 import json
 
 import h5py
@@ -152,6 +153,46 @@ def test_keras_1_merges_and_tf_keras_operators(tmp_path):
     )
     backbone = zoo.backbone(write(tmp_path / "model.h5", {}, model, keras_version="2.9.0"))
     np.testing.assert_allclose(run(backbone, [[1, 2]]), [[5, 12, 0.7, 0.9]], atol=1e-6)
+
+
+def test_preprocess_input_as_tf_keras_writes_it(tmp_path):
+    means = np.array([103.939, 116.779, 123.68])
+    reverse = [{"class_name": "__ellipsis__"}, {"start": None, "stop": None, "step": -1}]
+    start = (layer("InputLayer", "x", batch_input_shape=[None, 6, 5, 3]), [])
+    operators = functional(
+        start,
+        (
+            layer("SlicingOpLambda", "bgr", function="__operators__.getitem"),
+            [["x", 0, 0, {"slice_spec": reverse}]],
+        ),
+        (layer("TFOpLambda", "centre", function="nn.bias_add"), [["bgr", 0, 0, {"bias": list(-means)}]]),
+    )
+    code = [base64.b64encode(b"...preprocess_input...").decode(), [None], None]
+    wrapped = functional(
+        start, (layer("Lambda", "f", function=code, module="keras.applications.vgg16"), [[["x", 0, 0]]])
+    )
+    for model in (operators, wrapped):
+        backbone = zoo.backbone(write(tmp_path / "model.h5", {}, model, keras_version="2.15.0"))
+        assert backbone.std == (1 / 255,) * 3
+        np.testing.assert_allclose(
+            run(backbone, PICTURE[None])[0], PICTURE[::-1] - means[:, None, None], atol=1e-4
+        )
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "expected"),
+    [
+        ("Resizing", {"interpolation": "area"}, [4.0, 30.0, 62.0]),
+        ("Resizing", {"interpolation": "bicubic"}, [1.722, 40.0, 70.026]),
+        ("Resizing", {"interpolation": "lanczos3"}, [0.295, 40.0, 69.289]),
+        ("RandomCrop", {}, [10.0, 40.0, 20.0]),
+    ],
+)
+def test_resizing_gives_what_tensorflow_2_15_gave(tmp_path, kind, config, expected):
+    model = sequential(layer(kind, "resize", batch_input_shape=[None, 1, 5, 2], height=1, width=3, **config))
+    backbone = zoo.backbone(write(tmp_path / "model.h5", {}, model, keras_version="2.15.0"))
+    row = np.broadcast_to([0, 10, 40, 20, 90], (1, 2, 1, 5)).copy()
+    np.testing.assert_allclose(run(backbone, row)[0, 0, 0], expected, atol=1e-3)
 
 
 def test_what_the_file_leaves_open_is_asked_but_not_for_a_summary(tmp_path):

@@ -5,25 +5,19 @@ from pathlib import Path
 from torch import nn
 
 from zoo.errors import UsageError
+from zoo.graph import limits
 from zoo.graph.keras import files
 from zoo.graph.keras.architecture import Architecture
 from zoo.graph.keras.assembly import assemble, check_supported
-from zoo.graph.keras.modules import ToBgr, ToGrey
+from zoo.graph.keras.modules import Channels, ToGrey
+from zoo.graph.keras.preparation import BGR, PREPROCESSING, resized_to, scaling_layer
 from zoo.graph.keras.site import WrongShape
 from zoo.options import Choice
-from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
+from zoo.progress import notice, status
+from zoo.protocols import Backbone, BackboneRequest
 from zoo_plugins.backbones import KERAS, facts
 from zoo_plugins.backbones.options import KerasOptions
 
-Triple = tuple[float, float, float]
-PREPROCESSING: dict[str, tuple[Triple, Triple]] = {
-    "0..1": ((0.0,) * 3, (1.0,) * 3),
-    "0..255": ((0.0,) * 3, (1 / 255,) * 3),
-    "-1..1": ((0.5,) * 3, (0.5,) * 3),
-    "caffe": ((123.68 / 255, 116.779 / 255, 103.939 / 255), (1 / 255,) * 3),
-    "torch": (IMAGENET_MEAN, IMAGENET_STD),
-}
-"""The mean and deviation for RGB from 0 to 1. Caffe's channels are then reversed."""
 FREE_SIDE = 224
 
 
@@ -32,6 +26,8 @@ def build(path: Path | None, options: KerasOptions, request: BackboneRequest) ->
     with files.blaming(path or "the Keras model"):
         architecture = _architecture(path, options)
         check_supported(architecture.graph)
+        if path and _is_picture(architecture):
+            options = _with_own_scaling(architecture, options)
         weights = None
         if request.weights and options.weights != facts.RANDOM:
             weights, recorded = files.read_weights(_weights_file(path, options), architecture.graph)
@@ -86,17 +82,30 @@ def _is_picture(architecture: Architecture) -> bool:
     return len(architecture.input_shape) == 3 and architecture.input_shape[0] in (1, 3)
 
 
+def _with_own_scaling(architecture: Architecture, options: KerasOptions) -> KerasOptions:
+    """A model that scales its pictures itself takes them as they are, unless the user says otherwise."""
+    layer = scaling_layer(architecture.graph)
+    if layer and options.preprocessing is None:
+        status(f"The Keras model scales pictures itself, in {layer!r}, so it gets values from 0 to 255.")
+        return options.model_copy(update={"preprocessing": "0..255"})
+    if layer and options.preprocessing != "0..255":
+        notice(
+            f"The Keras model scales pictures itself, in {layer!r}, so with preprocessing={options.preprocessing} "
+            "they are scaled twice. Unless it was trained that way, leave the option out."
+        )
+    return options
+
+
 def _settled(architecture: Architecture, options: KerasOptions, *, ask: bool) -> Architecture:
     """The architecture with its backend. With `ask`, what the file leaves open must have been stated."""
     recorded = architecture.backend
-    if recorded and options.backend and recorded != options.backend:
-        raise UsageError(
-            f"it was saved by {recorded}, not {options.backend}. Leave out the option `backend`."
-        )
+    saver = recorded or ("Keras 3" if architecture.generation > 2 else None)
+    if saver and options.backend and (saver == "theano") != (options.backend == "theano"):
+        raise UsageError(f"it was saved by {saver}, not {options.backend}. Leave out the option `backend`.")
     questions = []
     if options.preprocessing is None and _is_picture(architecture):
         questions.append(
-            "Keras files don't record how pictures were prepared. Set the option `preprocessing` to one of "
+            "The file doesn't show how pictures were prepared. Set the option `preprocessing` to one of "
             f"{', '.join(PREPROCESSING)}."
         )
     if not (recorded or options.backend) and architecture.backend_matters:
@@ -110,7 +119,8 @@ def _settled(architecture: Architecture, options: KerasOptions, *, ask: bool) ->
 
 
 def _own_shape(architecture: Architecture) -> tuple[int, ...]:
-    shape = tuple(side or FREE_SIDE for side in architecture.input_shape)
+    free = (0, *(resized_to(architecture.graph) or (FREE_SIDE, FREE_SIDE)))
+    shape = tuple(side or default for side, default in zip(architecture.input_shape, free, strict=False))
     return (3, *shape[1:]) if _is_picture(architecture) else shape
 
 
@@ -118,6 +128,7 @@ def _requested_shape(own: tuple[int, ...], request: BackboneRequest) -> tuple[in
     shape = request.input_shape or own
     if len(shape) != len(own) or shape[0] != own[0]:
         raise UsageError(f"it takes inputs of shape {own}, but the data's are {shape}.")
+    limits.check_input(shape)
     return shape
 
 
@@ -128,7 +139,7 @@ def _conversions(architecture: Architecture, options: KerasOptions) -> dict[str,
             raise UsageError("it takes no RGB or grey pictures. Leave out the option `preprocessing`.")
         return {}
     if architecture.input_shape[0] == 3:
-        return {"to_bgr": ToBgr()} if options.preprocessing == "caffe" else {}
+        return {"to_bgr": Channels(BGR)} if options.preprocessing == "caffe" else {}
     if options.preprocessing in ("caffe", "torch"):
         raise UsageError(f"it takes grey pictures, and {options.preprocessing} preprocessing is for colour.")
     return {"to_grey": ToGrey()}

@@ -36,8 +36,8 @@ class FastOptions(Options):
 
 class KerasOptions(Options):
     preprocessing: Literal["0..1", "0..255", "-1..1", "caffe", "torch"] | None = None
-    """What the model was trained on. Keras files don't record it."""
-    backend: Literal["tensorflow", "theano"] | None = None
+    """What the model was trained on. It is needed unless the model scales its pictures itself."""
+    backend: Literal["tensorflow", "theano", "torch"] | None = None
     """What the model was trained with, where the file leaves that open."""
     weights: str | None = None
     """The HDF5 file that goes with a JSON architecture, or "none" for random weights."""

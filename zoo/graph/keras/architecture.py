@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
 from zoo.errors import ZooError
+from zoo.graph.keras import operators
+from zoo.graph.keras.operators import Json
 from zoo.options import Options
 
-Backend: TypeAlias = Literal["tensorflow", "theano"]
-Json: TypeAlias = dict[str, Any]
+Backend: TypeAlias = Literal["tensorflow", "theano", "torch"]
 
 MODEL = "Model"
 INPUT = "InputLayer"
-_MODELS = ("Sequential", "Model", "Functional")
+_CHAINS = ("Sequential", "Pipeline")
+_MODELS = (*_CHAINS, "Model", "Functional")
 _KINDS = {
     "Convolution2D": "Conv2D",
     "AtrousConvolution2D": "Conv2D",
@@ -36,15 +39,6 @@ _KERAS1_MERGES = {
     "ave": "Average",
     "max": "Maximum",
 }
-_OPERATORS = {
-    "Add": "Add",
-    "Multiply": "Multiply",
-    "Concatenate": "Concatenate",
-    "__operators__.add": "Add",
-    "math.add": "Add",
-    "math.multiply": "Multiply",
-}
-"""Arithmetic written straight on tensors, as in `x + 3`: Keras 3's classes, then tf.keras's functions."""
 _TRAINING_ONLY = ("initializer", "regularizer", "constraint", "trainable", "dtype", "name")
 
 
@@ -80,12 +74,14 @@ class Architecture(Options):
     channels_first: bool
     generation: int
     """Keras's major version."""
+    version: tuple[int, ...] = ()
+    """Its major and minor version, if the file records them."""
     backend: Backend | None = None
 
     @property
     def backend_matters(self) -> bool:
         """Theano flips kernels, and pads its own way."""
-        return any(
+        return self.generation < 3 and any(
             (node.kind == "Conv2D" and list(node.config["kernel_size"]) != [1, 1])
             or (node.kind != "Conv2D" and node.config.get("padding") == "same")
             for node in self.graph.walk()
@@ -117,21 +113,22 @@ def parse(model: Json, version: str | None, backend: str | None) -> Architecture
         for layer in _layers(model)
         if isinstance(layer["config"], dict)
     )
-    generation = (
-        int(version.partition(".")[0]) if version else 1 if old_keys else 3 if "module" in model else 2
-    )
+    numbers = tuple(map(int, re.findall(r"\d+", version or "")[:2]))
+    generation = numbers[0] if numbers else 1 if old_keys else 3 if "module" in model else 2
     return Architecture(
         graph=graph,
         input_shape=shape,
         channels_first=channels_first,
         generation=generation,
-        backend=as_backend(backend or model.get("backend") or ("tensorflow" if generation > 2 else None)),
+        version=numbers,
+        backend=as_backend(backend or model.get("backend")),
     )
 
 
 def as_backend(recorded: str | None) -> Backend | None:
-    """Every backend but Theano computes as TensorFlow does."""
-    return None if recorded is None else "theano" if recorded == "theano" else "tensorflow"
+    """The backends that are not named compute as TensorFlow does."""
+    named: dict[str | None, Backend | None] = {None: None, "theano": "theano", "torch": "torch"}
+    return named.get(recorded, "tensorflow")
 
 
 def _layers(model: Json) -> list[Json]:
@@ -153,10 +150,10 @@ def _input_shape(model: Json) -> tuple[int | None, ...]:
 
 def _graph(model: Json) -> Graph:
     layers = [layer for layer in _layers(model) if layer["class_name"] != INPUT]
-    if model["class_name"] == "Sequential":
+    if model["class_name"] in _CHAINS:
         nodes, previous = [], ""
         for index, layer in enumerate(layers):
-            nodes.append(_node(layer, _name(layer) or f"sequential_{index}", [previous], []))
+            nodes.append(_node(layer, _name(layer) or f"sequential_{index}", [previous]))
             previous = nodes[-1].name
         return Graph(input="", nodes=tuple(nodes), output=previous)
     nodes = []
@@ -164,54 +161,40 @@ def _graph(model: Json) -> Graph:
         name = _name(layer)
         if len(layer["inbound_nodes"]) != 1:
             raise ZooError(f"the layer {name!r} is used more than once. Shared layers can't be imported.")
-        arguments = list(_arguments(layer["inbound_nodes"][0]))
-        sources = [argument for argument in arguments if isinstance(argument, str)]
-        nodes.append(_node(layer, name, sources, [a for a in arguments if not isinstance(a, str)]))
-    inputs, outputs = (list(_arguments(model["config"][key])) for key in ("input_layers", "output_layers"))
+        (call,) = layer["inbound_nodes"]
+        sources = [argument for argument in operators.arguments(call) if isinstance(argument, str)]
+        nodes.append(_node(layer, name, sources, call))
+    inputs, outputs = (
+        list(operators.arguments(model["config"][key])) for key in ("input_layers", "output_layers")
+    )
     if len(inputs) != 1 or len(outputs) != 1:
         raise ZooError(f"it has the inputs {inputs} and the outputs {outputs}. Save it with one of each.")
-    return Graph(input=str(inputs[0]), nodes=tuple(nodes), output=str(outputs[0]))
+    return Graph(input=str(inputs[0]), nodes=_with_stacks_as_channels(nodes), output=str(outputs[0]))
 
 
 def _name(layer: Json) -> str:
     return layer.get("name") or (layer["config"].get("name", "") if isinstance(layer["config"], dict) else "")
 
 
-def _arguments(call: Any) -> Iterator[str | float]:
-    """The names of the layers that a call reads, and the bare numbers that it is given."""
-    match call:
-        case {"class_name": "__keras_tensor__", "config": {"keras_history": [str(name), *_]}}:
-            yield name
-        case [str(name), int(), int(), *keywords]:
-            yield name
-            yield from _arguments(keywords)
-        case ["_CONSTANT_VALUE", *_]:
-            raise ZooError("a tf.keras operator starts from a constant. Put the tensor first, as in `x + 3`.")
-        case dict() | list():
-            for part in call.values() if isinstance(call, dict) else call:
-                yield from _arguments(part)
-        case int() | float() if not isinstance(call, bool):
-            yield call
-
-
-def _node(layer: Json, name: str, inputs: list[str], constants: list[float]) -> Node:
+def _node(layer: Json, name: str, inputs: list[str], call: Any = None) -> Node:
     written: str = layer["class_name"]
     if written in _MODELS:
         return Node(name=name, kind=MODEL, inputs=tuple(inputs), graph=_graph(layer), stored_as=written)
     config = {key: value for key, value in layer["config"].items() if not key.endswith(_TRAINING_ONLY)}
     module = layer.get("module", "keras") or ""
-    is_operator = ".ops." in module or written == "TFOpLambda"
+    is_operator = operators.is_operator(layer)
     if is_operator:
-        operator: str = config.pop("function", written)
-        kind = _OPERATORS.get(operator, f"the operator {operator}")
+        kind, config = operators.describe(layer, call)
     elif "keras" not in module.partition(".")[0]:
         kind = f"the custom layer {written}"
     elif written == "Merge":
         kind = _KERAS1_MERGES.get(str(config["mode"]), "a Merge that is not a sum, product, join or mean")
+    elif written == "Lambda" and (mode := operators.lambda_mode(config)):
+        kind, config = operators.PREPROCESS, {"mode": mode}
     else:
         kind = _KINDS.get(written, written)
-    if constants and kind in ("Add", "Multiply"):
-        config["constants"] = constants
+    if kind in operators.ARITHMETIC:
+        config |= operators.constants(call)
     return Node(
         name=name,
         kind=kind,
@@ -219,6 +202,24 @@ def _node(layer: Json, name: str, inputs: list[str], constants: list[float]) -> 
         config=_with_current_keys(config),
         stored_as=None if is_operator else written,
     )
+
+
+def _with_stacks_as_channels(nodes: list[Node]) -> tuple[Node, ...]:
+    """Keras 3 turns RGB into BGR by taking a picture's planes apart and stacking them. That becomes one node."""
+    planes = {node.name: node for node in nodes if "index" in node.config}
+    joined = []
+    for node in nodes:
+        if node.kind == "Stack" and planes.keys() >= set(node.inputs):
+            parts = [planes[name] for name in node.inputs]
+            if {(part.inputs, part.config["axis"]) for part in parts} == {
+                (parts[0].inputs, node.config["axis"])
+            }:
+                config = node.config | {"channels": [part.config["index"] for part in parts]}
+                node = Node(name=node.name, kind=operators.CHANNELS, inputs=parts[0].inputs, config=config)
+        joined.append(node)
+    read = {name for node in joined for name in node.inputs}
+    stacked = {name for node in nodes if node.kind == "Stack" for name in node.inputs}
+    return tuple(node for node in joined if node.name not in stacked - read)
 
 
 def _with_current_keys(config: Json) -> Json:

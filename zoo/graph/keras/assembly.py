@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
+from zoo.graph import limits
 from zoo.graph.keras.architecture import Architecture, Graph, Node
 from zoo.graph.keras.files import Weights
 from zoo.graph.keras.layers import CONVERTERS
@@ -37,7 +38,7 @@ class _Value:
 def check_supported(graph: Graph) -> None:
     refused = [f"{node.name!r} ({node.kind})" for node in graph.walk() if node.kind not in CONVERTERS]
     if refused:
-        code = " Lambda layers hold code, which is never run." if "(Lambda)" in str(refused) else ""
+        code = " A Lambda holds code, which is never run." if "(Lambda)" in str(refused) else ""
         raise ZooError(
             f"these layers are not supported: {some(refused)}.{code} "
             "Replace them with standard layers in Keras, and save the model again."
@@ -70,7 +71,8 @@ class _Assembler:
 
         def add(name: str, layer: nn.Module, inputs: list[_Value]) -> _Value:
             model.add_layer(name, layer.eval(), [value.vertex for value in inputs])
-            return _Value(name, layer(argument([value.sample for value in inputs])))
+            with limits.running("it"):
+                return _Value(name, layer(argument([value.sample for value in inputs])))
 
         start = _Value("", sample)
         for name, layer in zip(names[len(graph.nodes) :], first.values(), strict=True):
@@ -95,7 +97,8 @@ class _Assembler:
                 inputs[0].order,
             )
             try:
-                layer = CONVERTERS[node.kind](site)
+                with limits.building("it"):
+                    layer = CONVERTERS[node.kind](site)
                 if site.arrays:
                     raise ZooError(f"the file has {len(site.arrays)} more arrays for it than it takes.")
                 value = replace(add(name, layer, inputs), order=site.order)

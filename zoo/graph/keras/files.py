@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.errors import UsageError, ZooError
+from zoo.graph import limits
 from zoo.graph.keras.architecture import Architecture, Backend, Graph, Node, as_backend, parse
 
 Array: TypeAlias = NDArray[np.float32]
@@ -42,7 +43,9 @@ def read_architecture(path: Path) -> Architecture:
     if not h5py.is_hdf5(path):
         with zipfile.ZipFile(path) as archive:
             version = json.loads(archive.read("metadata.json"))["keras_version"]
-            return parse(json.loads(archive.read("config.json")), version, "tensorflow")
+            # Keras 2 wrote such files only on TensorFlow. Keras 3 leaves its backend unsaid.
+            backend = "tensorflow" if version.startswith("2.") else None
+            return parse(json.loads(archive.read("config.json")), version, backend)
     with h5py.File(path) as file:
         if not (config := _text(file, "model_config")):
             raise UsageError(
@@ -70,7 +73,7 @@ def read_weights(path: Path, graph: Graph) -> tuple[Weights, Backend | None]:
             stored = _named(items, root)
         else:
             items = {name.replace("_layer_checkpoint_dependencies", "layers"): v for name, v in items.items()}
-            return dict(_by_class(items, graph)), "tensorflow"
+            return dict(_by_class(items, graph)), None
         return _matched(stored, graph), as_backend(_text(file, "backend"))
 
 
@@ -89,6 +92,7 @@ def _names(group: h5py.Group, key: str) -> list[str]:
 def _array(dataset: h5py.Dataset) -> Array:
     if dataset.external or dataset.is_virtual:
         raise ZooError(f"its array {dataset.name} is stored in another file, which is never read.")
+    limits.check_weights(f"its array {dataset.name}", dataset.size)
     return np.asarray(dataset, dtype=np.float32)
 
 
@@ -128,7 +132,10 @@ def _by_class(
 
 
 def _has_weights(node: Node) -> bool:
-    return any(map(_has_weights, node.graph.nodes)) if node.graph else node.kind in _WEIGHTED
+    if node.graph:
+        return any(map(_has_weights, node.graph.nodes))
+    # A Normalization that was given its mean keeps that in its configuration.
+    return node.kind in _WEIGHTED and node.config.get("mean") is None
 
 
 def _matched(stored: dict[str, dict[str, Array]], graph: Graph) -> Weights:

@@ -1,15 +1,18 @@
 """Each kind of Keras layer as a PyTorch module, with its weights."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
-from zoo.graph.keras import activations, windows
-from zoo.graph.keras.modules import Affine, ChannelAffine, Reshape
+from zoo.graph.keras import activations, operators, resampling, windows
+from zoo.graph.keras.modules import Affine, ChannelAffine, Channels, Reshape
+from zoo.graph.keras.preparation import BGR, PREPROCESSING, TRAINING_NOISE
 from zoo.graph.keras.site import Site
 from zoo.graph.modules import Merge
 
@@ -21,6 +24,7 @@ _MERGES = {
     "Average": "average",
     "Maximum": "max",
 }
+_DIVIDING = "dividing is supported only by fixed numbers."
 
 
 def _dense(site: Site) -> nn.Module:
@@ -73,30 +77,83 @@ def _merge(site: Site) -> nn.Module:
     if kind == "Concatenate" and site.axis() != 1:
         raise ZooError("joining is supported only along the channels.")
     if constants:
-        (constant,) = constants
-        return Affine(constant, 0.0) if kind == "Multiply" else Affine(1.0, constant)
+        return _arithmetic(site, *constants)
+    if kind == "Divide":
+        raise ZooError(_DIVIDING)
     if len(site.node.inputs) < 2:
-        raise ZooError("merging with a fixed array, or with branches inside the layer, is not supported.")
+        raise ZooError("merging with branches inside the layer is not supported.")
     return Merge(_MERGES[kind])
 
 
-def _rescaling(site: Site) -> nn.Module:
-    scale, offset = site.config["scale"], site.config.get("offset", 0.0)
-    if np.isscalar(scale) and np.isscalar(offset):
-        return Affine(site.config["scale"], site.config.get("offset", 0.0))
+def _arithmetic(site: Site, constant: operators.Constant) -> nn.Module:
+    """A sum, difference, product or quotient with one fixed number, or one for each channel."""
+    rank = len(site.shape) + 1
+    value = np.array(constant, dtype=float, ndmin=rank)
+    if value.shape[site.keras_axes(rank).index(1)] != value.size:
+        raise ZooError("a fixed array is supported only if it has one value for each channel.")
+    match site.node.kind, site.config.get("constant_first", False):
+        case "Add", _:
+            return _affine(site, 1.0, value)
+        case "Multiply", _:
+            return _affine(site, value, 0.0)
+        case "Subtract", first:
+            return _affine(site, -1.0, value) if first else _affine(site, 1.0, -value)
+        case "Divide", False:
+            return _affine(site, 1 / value, 0.0)
+    raise ZooError(_DIVIDING)
+
+
+def _affine(site: Site, scale: ArrayLike, offset: ArrayLike) -> nn.Module:
+    scale, offset = np.asarray(scale), np.asarray(offset)
+    if scale.size == offset.size == 1:
+        return Affine(scale.item(), offset.item())
     return _per_channel(site, torch.tensor(scale), torch.tensor(offset))
 
 
+def _rescaling(site: Site) -> nn.Module:
+    scale, offset = (site.config.get(key, 0.0) for key in ("scale", "offset"))
+    # An array, unlike a list, is written as a record.
+    scale, offset = (x["config"]["value"] if isinstance(x, dict) else x for x in (scale, offset))
+    if np.isscalar(scale) and np.isscalar(offset):
+        return _affine(site, scale, offset)
+    return _per_channel(site, torch.tensor(scale), torch.tensor(offset))
+
+
+def _channels(site: Site) -> nn.Module:
+    if site.axis() != 1:
+        raise ZooError("indexing is supported only along the channels.")
+    channels = range(site.shape[0])
+    if "slice" in site.config:
+        return Channels(channels[slice(*site.config["slice"])])
+    return Channels([channels[index] for index in site.config["channels"]])
+
+
+def _preprocess_input(site: Site) -> nn.Module:
+    mean, std = (255 * np.array(values) for values in PREPROCESSING[site.config["mode"]])
+    is_uniform = site.config["mode"] in ("-1..1", "0..255")
+    scaling = _affine(site, *(x[:1] if is_uniform else x for x in (1 / std, -mean / std)))
+    return (
+        nn.Sequential(OrderedDict(scaling=scaling, to_bgr=Channels(BGR)))
+        if site.config["mode"] == "caffe"
+        else scaling
+    )
+
+
 def _normalization(site: Site) -> nn.Module:
-    if site.config.get("invert") or site.config.get("axis") in (None, []) or site.axis() != 1:
-        raise ZooError("Normalization is supported only over channels, and not inverted.")
+    axes = np.atleast_1d(site.config.get("axis") or [])
+    if len(axes) > 1 or (len(axes) and site.axis() != 1):
+        raise ZooError("Normalization is supported only for each channel, or for all values alike.")
+    shape = site.shape[: len(axes)]
     if site.config.get("mean") is not None:
         mean, variance = torch.tensor(site.config["mean"]), torch.tensor(site.config["variance"])
     elif site.arrays is not None:
-        mean, variance, _count = site.take(site.shape[0]), site.take(site.shape[0]), site.take()
+        mean, variance, _count = site.take(*shape), site.take(*shape), site.take()
     else:
         mean, variance = torch.tensor(0.0), torch.tensor(1.0)
-    scale = 1 / variance.sqrt().clamp(min=1e-7)
+    deviation = variance.sqrt().clamp(min=1e-7)
+    if site.config.get("invert"):
+        return _per_channel(site, deviation, mean)
+    scale = 1 / deviation
     return _per_channel(site, scale, -mean * scale)
 
 
@@ -105,19 +162,6 @@ def _per_channel(site: Site, scale: Tensor, offset: Tensor) -> nn.Module:
     scale, offset = (x.float().flatten().expand(shape[0]).reshape(shape).clone() for x in (scale, offset))
     return ChannelAffine(scale, offset)
 
-
-TRAINING_NOISE = (
-    *("AlphaDropout", "GaussianDropout", "GaussianNoise", "ActivityRegularization"),
-    *(
-        "RandomBrightness",
-        "RandomContrast",
-        "RandomFlip",
-        "RandomRotation",
-        "RandomTranslation",
-        "RandomZoom",
-    ),
-)
-"""Layers that do nothing to a trained model's answers."""
 
 CONVERTERS: dict[str, Callable[[Site], nn.Module]] = {
     "Conv2D": windows.convolution,
@@ -129,6 +173,11 @@ CONVERTERS: dict[str, Callable[[Site], nn.Module]] = {
     "GlobalAveragePooling2D": windows.global_pooling,
     "ZeroPadding2D": windows.border,
     "Cropping2D": windows.border,
+    "Resizing": resampling.resizing,
+    "CenterCrop": resampling.center_crop,
+    "RandomCrop": resampling.random_crop,
+    operators.CHANNELS: _channels,
+    operators.PREPROCESS: _preprocess_input,
     "Dense": _dense,
     "BatchNormalization": _batch_norm,
     "Flatten": _reshape,
@@ -142,6 +191,6 @@ CONVERTERS: dict[str, Callable[[Site], nn.Module]] = {
     "ELU": lambda site: nn.ELU(site.config["alpha"]),
     "Dropout": lambda site: nn.Dropout(site.config["rate"]),
     "SpatialDropout2D": lambda site: nn.Dropout2d(site.config["rate"]),
-    **dict.fromkeys(_MERGES, _merge),
+    **dict.fromkeys([*_MERGES, "Divide"], _merge),
     **dict.fromkeys(["Identity", *TRAINING_NOISE], lambda site: nn.Identity()),
 }

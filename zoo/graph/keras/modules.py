@@ -79,6 +79,28 @@ class ToGrey(nn.Module):
         return 0.299 * x[:, 0:1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:3]
 
 
-class ToBgr(nn.Module):
+class Channels(nn.Module):
+    """These channels, in this order."""
+
+    def __init__(self, order: Sequence[int]) -> None:
+        super().__init__()
+        self.order = tuple(order)
+
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([x[:, 2:3], x[:, 1:2], x[:, 0:1]], dim=1)
+        return torch.cat([x[:, channel : channel + 1] for channel in self.order], dim=1)
+
+
+class Resample(nn.Module):
+    """Resizes by a matrix for the rows and one for the columns. `fill` makes up what their weights leave."""
+
+    rows: Tensor
+    columns: Tensor
+
+    def __init__(self, rows: Tensor, columns: Tensor, *, fill: float) -> None:
+        super().__init__()
+        self.register_buffer("rows", rows, persistent=False)
+        self.register_buffer("columns", columns.T.contiguous(), persistent=False)
+        self.fill = fill
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.rows @ (x - self.fill) @ self.columns + self.fill
