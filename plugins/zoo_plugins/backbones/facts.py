@@ -5,7 +5,7 @@ SAVED = "saved"
 """Stands in a model folder for the local file that the weights first came from."""
 NO_WEIGHTS = "no pretrained weights"
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5", ".json")
-WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".pth.tar")
 
 
 def on_imagenet(licence: str) -> str:

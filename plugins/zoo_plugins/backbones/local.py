@@ -12,15 +12,14 @@ from zoo_plugins.backbones.facts import KERAS_SUFFIXES, WEIGHT_SUFFIXES
 def find(name: str) -> BackboneSpec | None:
     path = Path(name).expanduser()
     if not path.exists():
-        if path.suffix.lower() in WEIGHT_SUFFIXES + KERAS_SUFFIXES:
+        if path.name.lower().endswith(WEIGHT_SUFFIXES + KERAS_SUFFIXES):
             raise UsageError(f"The backbone {name} does not exist. Check the path.")
         return None
     from zoo_plugins.backbones import timm_models, torchvision_models, weights
 
     folder = path if path.is_dir() else path.parent
-    if (folder / "config.json").is_file() and (path.is_dir() or path.stem in ("model", "pytorch_model")):
-        where = str(folder / "config.json")
-        config = timm_models.HubConfig.from_json(Path(where).read_bytes(), where)
+    if where := timm_models.config_file(path):
+        config = timm_models.HubConfig.from_json(where.read_bytes(), str(where))
         if not (spec := timm_models.find(config.architecture)):
             raise UsageError(f"{where}: timm has no {config.architecture!r}. A newer timm may have it.")
         spec = timm_models.find(f"{config.architecture}.{config.pretrained_cfg.tag}") or spec
@@ -30,7 +29,7 @@ def find(name: str) -> BackboneSpec | None:
     file = weights.weights_file(path)
     for architecture, tag in torchvision_models.published_as(file.name):
         return _with_options(torchvision_models.spec(architecture), weights=str(file), tag=tag)
-    if spec := _named_by(file.stem) or _named_by(folder.resolve().name):
+    if spec := _named_by(Path(file.name.removesuffix(".tar")).stem) or _named_by(folder.resolve().name):
         return _with_options(spec, weights=str(file))
     raise UsageError(
         f"Can't tell which architecture {name} belongs to. Name the backbone and give the path as its "

@@ -10,6 +10,8 @@ from zoo.options import Options
 class WeightsOptions(Options):
     weights: str | None = None
     """A local file or folder, or "none" for random weights. By default the published ones."""
+    prefix: str | None = None
+    """Where the network lies in a checkpoint that holds several, as in "state_dict.teacher"."""
     classes: NonNegativeInt | None = None
     """The classifier's width, where there are no weights to tell it."""
 

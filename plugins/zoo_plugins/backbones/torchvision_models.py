@@ -12,6 +12,7 @@ from torchvision.models.vision_transformer import interpolate_embeddings
 from zoo.errors import UsageError
 from zoo.protocols import Backbone, BackboneRequest, BackboneSpec
 from zoo_plugins.backbones import TORCHVISION, classifiers, downloads, facts, sizes, weights
+from zoo_plugins.backbones.checkpoints import State
 from zoo_plugins.backbones.options import TorchvisionOptions
 
 INCEPTIONS = ("googlenet", "inception_v3")
@@ -68,14 +69,22 @@ def build(architecture: str, options: TorchvisionOptions, request: BackboneReque
 
     checksum = published.url.rpartition("-")[2].removesuffix(".pth")
     path = weights.requested(options, request, partial(downloads.from_url, published.url, checksum))
-    state = _current_layout(weights.read(path)) if path else None
-    classes = options.classes or len(published.meta["categories"])
+    classes = len(published.meta["categories"]) if options.classes is None else options.classes
+
+    def blank(size: sizes.Size) -> nn.Module:
+        return models.get_model(architecture, **_arguments(architecture, size))
+
+    state = _current_layout(weights.read(path, options, partial(blank, own), _classifiers)) if path else None
+    head: str | None = None
 
     def create(size: sizes.Size) -> nn.Module:
-        model = models.get_model(architecture, num_classes=classes, **_arguments(architecture, size))
+        nonlocal head
+        model = blank(size)
+        (last,) = _classifiers(model)
+        width = len(state.get(f"{last}.weight", ())) if state else classes
+        _resize(model, last, width)
+        head = last if width else None
         if state:
-            head = _classifier(model)
-            _resize(model, head, len(state[f"{head}.weight"]))
             fitted = dict(state)
             if isinstance(model, models.VisionTransformer):
                 fitted = interpolate_embeddings(model.image_size, model.patch_size, fitted)
@@ -84,7 +93,6 @@ def build(architecture: str, options: TorchvisionOptions, request: BackboneReque
 
     with weights.fitting(path, name):
         model = sizes.build_at(name, size, own, weights.quickly(create) if state else create)
-    head = _classifier(model)
     # The Inceptions' `transform_input` only turns ImageNet's normalisation into this one.
     mean, std = ((0.5,) * 3,) * 2 if architecture in INCEPTIONS else (preset.mean, preset.std)
     return Backbone(
@@ -97,7 +105,10 @@ def build(architecture: str, options: TorchvisionOptions, request: BackboneReque
         licence=weights.licence(options, _licence(published)),
         fine_tune_rate=facts.fine_tune_rate(name, batch_norm=classifiers.has_batch_norm(model)),
         choice=weights.portable(
-            name, options, tag=published.name, classes=len(model.get_parameter(f"{head}.weight"))
+            name,
+            options,
+            tag=published.name,
+            classes=len(model.get_parameter(f"{head}.weight")) if head else 0,
         ),
     )
 
@@ -110,20 +121,24 @@ def _arguments(architecture: str, size: sizes.Size) -> dict[str, Any]:
     return {"input_size": size} if architecture.startswith("maxvit_") else {}
 
 
-def _classifier(model: nn.Module) -> str:
-    return [path for path, layer in model.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
+def _classifiers(model: nn.Module) -> list[str]:
+    return [path for path, layer in model.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1:]
 
 
 def _resize(model: nn.Module, path: str, classes: int) -> None:
-    """Make room for a classifier of another width."""
+    """Make room for a classifier of another width, or take it out for a width of 0."""
     old = model.get_submodule(path)
-    if isinstance(old, nn.Linear):
+    if not classes:
+        model.set_submodule(path, nn.Identity())
+    elif classes == len(old.get_parameter("weight")):
+        return
+    elif isinstance(old, nn.Linear):
         model.set_submodule(path, nn.Linear(old.in_features, classes, bias=old.bias is not None))
     elif isinstance(old, nn.Conv2d):
         model.set_submodule(path, nn.Conv2d(old.in_channels, classes, 1))
 
 
-def _current_layout(state: weights.State) -> weights.State:
+def _current_layout(state: State) -> State:
     """Drop the auxiliary classifiers, and mend the old spelling (`norm.1`) in DenseNet's published files."""
     return {
         re.sub(r"(denselayer\d+\.(?:norm|conv))\.([12])", r"\1\2", key): tensor

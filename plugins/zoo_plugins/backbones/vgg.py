@@ -8,19 +8,28 @@ from torch import Tensor, nn
 from zoo.graph.modules import Layer
 from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo_plugins.backbones import downloads, facts, sizes, weights
+from zoo_plugins.backbones.checkpoints import State
 from zoo_plugins.backbones.options import WeightsOptions
 
 BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 """Each block's width, and its number of convolutions."""
 GRID = 7
+TENSORS = 30
+"""The weights and biases before the classifier."""
 SIZE = (224, 224)
 
 
 def build(options: WeightsOptions, request: BackboneRequest) -> Backbone:
     size = sizes.picture_size("vgg16", request, SIZE)
     path = weights.requested(options, request, partial(downloads.from_hub, "timm/vgg16.tv_in1k"))
-    tensors = _in_layer_order(weights.read(path)) if path else []
-    classes = len(tensors[-1]) if tensors else options.classes or 1000
+    tensors = (
+        _in_layer_order(weights.read(path, options, _published_layout, lambda _: ["classifier.6", "head.fc"]))
+        if path
+        else []
+    )
+    classes = 1000 if options.classes is None else options.classes
+    if tensors:
+        classes = len(tensors[-1]) if len(tensors) > TENSORS else 0
 
     def create(size: sizes.Size) -> nn.Module:
         network = _network(size, classes)
@@ -38,7 +47,7 @@ def build(options: WeightsOptions, request: BackboneRequest) -> Backbone:
     return Backbone(
         module=network,
         input_shape=(3, *size),
-        classifier="predictions",
+        classifier="predictions" if classes else None,
         mean=IMAGENET_MEAN,
         std=IMAGENET_STD,
         pretrained=options.weights != facts.RANDOM,
@@ -63,11 +72,22 @@ def _network(size: sizes.Size, classes: int) -> nn.Module:
     network.add_module("flatten", nn.Flatten())
     network.add_module("fc1", Layer(nn.Linear(channels * GRID * GRID, 4096), nn.ReLU()))
     network.add_module("fc2", Layer(nn.Linear(4096, 4096), nn.ReLU()))
-    network.add_module("predictions", Layer(nn.Linear(4096, classes)))
+    if classes:
+        network.add_module("predictions", Layer(nn.Linear(4096, classes)))
     return network
 
 
-def _in_layer_order(state: weights.State) -> list[Tensor]:
+def _published_layout() -> nn.Module:
+    """The convolutions under the names that timm and torchvision give them."""
+    layers: list[nn.Module] = []
+    for _, count in BLOCKS:
+        layers += [layer for _ in range(count) for layer in (nn.Conv2d(1, 1, 1), nn.ReLU())] + [
+            nn.MaxPool2d(2)
+        ]
+    return nn.ModuleDict({"features": nn.Sequential(*layers)})
+
+
+def _in_layer_order(state: State) -> list[Tensor]:
     """The tensors of a timm or torchvision file, each layer's weight before its bias."""
 
     def position(key: str) -> tuple[bool, bool, list[int], bool]:

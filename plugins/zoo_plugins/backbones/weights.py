@@ -1,25 +1,27 @@
 """Choosing, reading and loading a backbone's weights."""
 
-import pickle
+import logging
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, ParamSpec, TypeAlias
+from typing import Any, ParamSpec
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils.hooks import RemovableHandle
 
 from zoo.errors import UsageError, ZooError
 from zoo.options import Choice
 from zoo.protocols import BackboneRequest
+from zoo.text import some
+from zoo_plugins.backbones import checkpoints
+from zoo_plugins.backbones.checkpoints import State
 from zoo_plugins.backbones.facts import NO_WEIGHTS, RANDOM, SAVED, WEIGHT_SUFFIXES
 from zoo_plugins.backbones.options import WeightsOptions
 
 P = ParamSpec("P")
-State: TypeAlias = dict[str, Tensor]
 
 
 def requested(
@@ -37,7 +39,7 @@ def requested(
 
 def portable(name: str, options: WeightsOptions, **facts: Any) -> Choice:
     """The choice that rebuilds a backbone on another machine. `facts` is what its files told."""
-    settings = options.model_dump(exclude_none=True) | facts
+    settings = options.model_dump(exclude={"prefix"}, exclude_none=True) | facts
     if options.weights not in (None, RANDOM):
         settings["weights"] = SAVED
     return Choice(name=name, **settings)
@@ -66,28 +68,18 @@ def weights_file(path: Path) -> Path:
     raise UsageError(f"{path} holds no weights. They are a file that ends in {', '.join(WEIGHT_SUFFIXES)}.")
 
 
-def read(path: Path) -> State:
-    """The tensors of a safetensors or PyTorch file. No code in the file is run."""
-    try:
-        if path.suffix == ".safetensors":
-            state: Any = safetensors.torch.load_file(path)
-        else:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise ZooError(
-            f"{path} is not a file of plain tensors, and pickled objects are never loaded. "
-            "Save the model's state_dict() alone, best as safetensors."
-        ) from error
-    except Exception as error:  # a damaged file fails in many ways
-        raise ZooError(
-            f"Could not read the weights in {path}: {error}. Delete it and fetch it again."
-        ) from error
-    for wrapper in ("state_dict", "model_state_dict", "model", "encoder"):
-        if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
-            state = state[wrapper]
-    if not (isinstance(state, Mapping) and state and all(map(torch.is_tensor, state.values()))):
-        raise ZooError(f"{path} does not hold a state_dict. Save the model's state_dict() alone.")
-    return {key.removeprefix("module.").removeprefix("_orig_mod."): value for key, value in state.items()}
+def read(
+    path: Path,
+    options: WeightsOptions,
+    blank: Callable[[], nn.Module],
+    heads: Callable[[nn.Module], Sequence[str]],
+) -> State:
+    """The network's tensors. `blank` builds it with no weights, and `heads` finds its classifiers' paths."""
+    if options.weights is None:
+        return checkpoints.published(path)
+    with torch.random.fork_rng(devices=[]), _NoRandomWeights():
+        outline = blank()
+    return checkpoints.network_in(path, checkpoints.key_names(outline), heads(outline), options.prefix)
 
 
 def load_into(module: nn.Module, state: State) -> None:
@@ -110,6 +102,39 @@ def fitting(path: Path | None, name: str) -> Iterator[None]:
         raise ZooError(
             f"The weights in {path} do not fit {name}. Check the architecture. ({detail})"
         ) from error
+
+
+@contextmanager
+def in_full(strays: list[str]) -> Iterator[None]:
+    """Hold a network that is built and loaded in the block to all of its weights. timm lets some families off.
+
+    `strays` gets the keys of whole parts that the network lacks, such as an auxiliary classifier.
+    """
+    hooks: dict[nn.Module, RemovableHandle] = {}
+    last: list[Any] = []
+
+    def loaded(module: nn.Module, keys: Any) -> None:
+        last[:] = module, keys  # The top module comes last.
+
+    def watch(parent: nn.Module, _name: str, _child: nn.Module) -> None:
+        if parent not in hooks:
+            hooks[parent] = parent.register_load_state_dict_post_hook(loaded)
+
+    logger = logging.getLogger("timm.models._builder")
+    with ExitStack() as stack:
+        stack.enter_context(nn.modules.module.register_module_module_registration_hook(watch))
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
+        yield
+    for hook in hooks.values():
+        hook.remove()
+    network, keys = last
+    parts = {key.partition(".")[0] for key in network.state_dict()}
+    if keys.missing_keys:
+        raise ValueError(f"They lack {some(keys.missing_keys, 3)}.")
+    if extra := [key for key in keys.unexpected_keys if key.partition(".")[0] in parts]:
+        raise ValueError(f"It has no place for {some(extra, 3)}.")
+    strays[:] = dict.fromkeys(key.partition(".")[0] for key in keys.unexpected_keys)
 
 
 def quickly(build_and_load: Callable[P, nn.Module]) -> Callable[P, nn.Module]:
