@@ -86,7 +86,7 @@ def note_unclear_head(graph: Graph, probe: Probe) -> None:
     if dense:
         graph.notes.append(
             f"No output layer was found, so the new head follows {output!r}, and {dense[-1]!r} stays. If that is "
-            "the old head, name its path in zoo.Backbone(module=..., input_shape=..., classifier=PATH)."
+            "the old head, name its path in zoo.Backbone(..., classifier=PATH), with the mean and std of its pictures."
         )
 
 

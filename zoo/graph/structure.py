@@ -50,8 +50,6 @@ def refilled(value: Any, items: dict[Any, Any]) -> Any:
         return list(items.values())
     if isinstance(value, tuple):
         return type(value)(*items.values()) if hasattr(value, "_make") else type(value)([*items.values()])
-    if type(value) is dict:
-        return items
     twin = copy.copy(value)
     for key, item in items.items():
         if isinstance(twin, dict | UserDict):
@@ -65,6 +63,11 @@ def mapped(value: Any, kind: type[Any], change: Callable[[Any], Any]) -> Any:
     """A copy of nested arguments, with each member of one type changed."""
     if isinstance(value, kind):
         return change(value)
+    # Each step of each forward pass comes here with a tuple and a dictionary, so they take the short way.
+    if type(value) is tuple:
+        return tuple([mapped(item, kind, change) for item in value])
+    if type(value) is dict:
+        return {key: mapped(item, kind, change) for key, item in value.items()}
     if (items := entries(value)) is not None:
         return refilled(value, {key: mapped(item, kind, change) for key, item in items.items()})
     if isinstance(value, slice):
