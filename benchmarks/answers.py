@@ -4,6 +4,7 @@ import argparse
 import csv
 import random
 import tempfile
+import warnings
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
@@ -29,15 +30,16 @@ def of_class(items: Labelled, *labels: str) -> Labelled:
     return [item for item in items if item[1] in labels]
 
 
-def as_list(items: Iterable[tuple[Path, str]]) -> Path:
+def as_list(items: Iterable[tuple[object, ...]]) -> Path:
     path = Path(scratch.name, f"{next(numbers)}.csv")
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("path", "label"), *items])
+        rows = list(items)
+        csv.writer(file).writerows([("path", "label", "split")[: len(rows[0])], *rows])
     return path
 
 
-def train(items: Labelled) -> zoo.Model:
-    return zoo.train(as_list(items), Path(scratch.name, str(next(numbers))))
+def train(items: Labelled, **settings: object) -> zoo.Model:
+    return zoo.train(as_list(items), Path(scratch.name, str(next(numbers))), **settings)
 
 
 def flagged(model: zoo.Model, items: Labelled) -> str:
@@ -81,6 +83,53 @@ def small_sets(flower_folder: Path, pet_folder: Path, species_folder: Path) -> N
     print(f"Ten mixed pets as one class beside 20 species: other pets flagged {flagged(model, pets[10:210])}")
 
 
+def tiny_classes(pet_folder: Path) -> None:
+    """The cats' recall is on the 50 that each draw leaves out."""
+    pets = pictures(pet_folder)
+    cats, dogs = (of_class(pets, label) for label in sorted({label for _, label in pets}))
+    for settings in ({}, {"backbone": "resnet18", "size": 64}):
+        for few in (1, 2, 3, 5):
+            recalls = []
+            for draw in range(20):
+                many, rare = (random.Random(draw).sample(own, len(own)) for own in (cats, dogs))
+                found = zoo.evaluate(
+                    train(many[:150] + rare[:few], **settings), as_list(many[150:] + rare[-20:])
+                )
+                recalls.append([figures.recall for figures in found.per_class.values()])
+            (least, _), (_, mean) = np.min(recalls, 0), np.mean(recalls, 0)
+            print(
+                f"150 cats and {few} dogs, {settings}: cats at least {least:.0%}, dogs {mean:.0%} on average"
+            )
+
+
+def few_labels(data: Path) -> None:
+    for name in ("flower_photos", "field/land/train", "field/leaves/train", "field/groceries/train"):
+        items, counts = pictures(data / name), []
+        labels = sorted({label for _, label in items})
+        for draw in range(10):
+            chance = random.Random(draw)
+            each = min(len(of_class(items, labels[0])), 60 // min(len(labels), 6))
+            chosen = chance.sample(labels, 60 // each)
+            some = [item for label in chosen for item in chance.sample(of_class(items, label), each)]
+            counts.append(len(zoo.check(as_list(some)).as_dict()["suspect_labels"]))
+        print(
+            f"Suspects among 60 right labels of {name}: {np.mean(counts):.1f} on average, {max(counts)} at most"
+        )
+
+
+def planted_in_splits(folder: Path) -> None:
+    items, rows, planted = pictures(folder), [], set()
+    labels = sorted({label for _, label in items})
+    for split, own in (("train", items[:150]), ("valid", items[150:200]), ("test", items[200:])):
+        for number, (file, label) in enumerate(own):
+            rows.append((file, labels[labels.index(label) - (number < 2)], split))
+        planted |= {(file.name, split) for file, _ in own[:2]}
+    suspects = train(rows).metrics["audit"]["suspect_labels"]
+    names = {Path(suspect["path"]).name for suspect in suspects}
+    found = sorted(split for name, split in planted if name in names)
+    print(f"Of two wrong labels in each split, found: {found}, among {len(suspects)} suspects")
+
+
 def full_flower_photos(folder: Path) -> None:
     flowers, chance = pictures(folder), random.Random(1)
     held = len(flowers) // 5
@@ -96,10 +145,16 @@ def full_flower_photos(folder: Path) -> None:
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", type=Path, help="holds flowers102, flower_photos and cats_dogs")
+parser.add_argument("data", type=Path, help="holds flowers102, flower_photos, cats_dogs and field")
 parser.add_argument("full", type=Path, nargs="?", help="all of flower_photos")
+parser.add_argument("--tiny", action="store_true", help="also 160 runs with a tiny class")
 arguments = parser.parse_args()
+warnings.simplefilter("ignore", zoo.ZooWarning)
 small_sets(*(arguments.data / name for name in ("flower_photos", "cats_dogs", "flowers102")))
 flowers102(arguments.data / "flowers102")
+few_labels(arguments.data)
+planted_in_splits(arguments.data / "flower_photos")
+if arguments.tiny:
+    tiny_classes(arguments.data / "cats_dogs")
 if arguments.full:
     full_flower_photos(arguments.full)

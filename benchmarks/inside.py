@@ -20,8 +20,8 @@ from zoo.training import train as pipeline
 from zoo.training.assembly import assemble
 from zoo.training.device import choose_device
 from zoo.training.features import Features
-from zoo.training.inspection import read_data
 from zoo.training.memory import reusing_memory
+from zoo.training.preparation import prepare
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -37,7 +37,7 @@ def report(time: float) -> None:
 
 
 def _frozen(folder: str) -> tuple[Features, Any]:
-    survey = read_data(recipe := zoo.Recipe(data=folder))
+    survey = prepare(recipe := zoo.Recipe(data=folder))
     classifier, samples = assemble(recipe, survey)[0], survey.dataset.train
     found = Features(
         classifier.preprocessing, classifier.network.split(), choose_device(None), survey.digest, samples

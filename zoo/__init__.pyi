@@ -11,6 +11,7 @@ from .deploy.variants import Export as Export
 from .deploy.variants import export as export
 from .errors import UsageError as UsageError
 from .errors import ZooError as ZooError
+from .errors import ZooWarning as ZooWarning
 from .graph.builder import GraphBuilder as GraphBuilder
 from .graph.configuration import FineTuneConfiguration as FineTuneConfiguration
 from .graph.layers import Activation as Activation

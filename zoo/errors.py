@@ -12,6 +12,10 @@ class UsageError(ZooError):
     """The request itself is wrong: a missing path, an unknown name, a value out of range."""
 
 
+class ZooWarning(UserWarning):
+    """A notice about the data or the model, for a caller who is not shown progress."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest names; empty if none is near."""
     nearest = difflib.get_close_matches(name, list(known), n=3, cutoff=0.5)

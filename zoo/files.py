@@ -2,12 +2,14 @@
 
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 MANIFEST_FILE = "zoo.json"
 """It marks a model folder, which is never read as data."""
+_PAUSES = (0.05, 0.1, 0.25, 0.5, 1, 2, 4)
 
 
 @contextmanager
@@ -20,9 +22,10 @@ def whole_file(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
     try:
+        partial.touch()  # so that a place that can't be written is known before the work
         yield partial
         flush(partial)
-        partial.replace(target)
+        rename(partial, target)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -31,3 +34,14 @@ def flush(path: Path) -> None:
     """Put a file's bytes on the disk, so that a power cut after its rename can't leave it empty."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+def rename(source: Path, target: Path) -> None:
+    """Replace `target`. Windows refuses while a virus scanner has a new file open, so this waits some seconds."""
+    for pause in _PAUSES:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    source.replace(target)

@@ -1,18 +1,21 @@
-"""Progress bars and notices. Both are silent unless they happen inside `shown()`."""
+"""Progress bars and notices. Outside `shown()`, bars are silent and notices are Python warnings."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
 
-from zoo.text import printable
+from zoo.errors import ZooWarning
+from zoo.text import one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 _shown = ContextVar("shown", default=False)
+_hushed = ContextVar("hushed", default=False)
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 _log = logging.getLogger("zoo")
 
@@ -30,11 +33,11 @@ def shown(enabled: bool = True) -> Iterator[None]:
 @contextmanager
 def hushed(enabled: bool) -> Iterator[None]:
     """Show nothing for the length of the block, even inside `shown()`."""
-    token = _shown.set(_shown.get() and not enabled)
+    token = _hushed.set(enabled)
     try:
         yield
     finally:
-        _shown.reset(token)
+        _hushed.reset(token)
 
 
 @cache
@@ -45,7 +48,7 @@ def _rich_console() -> "Console":
 
 
 def _console() -> "Console | None":
-    return _rich_console() if _shown.get() else None
+    return _rich_console() if _shown.get() and not _hushed.get() else None
 
 
 @contextmanager
@@ -63,14 +66,16 @@ def status(text: str) -> None:
     """Tell the user what is going on."""
     _log.info(text)
     if console := _console():
-        console.print(printable(text), soft_wrap=True)
+        console.print(one_line(text), soft_wrap=True)
 
 
 def notice(text: str) -> None:
-    """Tell the user something about their data or model. A run keeps its notices in its metrics."""
+    """Tell the user something about their data or model. Results keep the notices that were given on the way."""
     if (notices := _collected.get()) is not None:
         notices.append(text)
     status(f"Note: {text}")
+    if not (_shown.get() or _hushed.get()):
+        warnings.warn(one_line(text), ZooWarning, stacklevel=2)
 
 
 @contextmanager
@@ -94,7 +99,7 @@ def bar(description: str, total: float | None, unit: str = "pictures") -> Iterat
         redirect_stdout=False,
     )
     with display:
-        task = display.add_task(printable(description), total=total, rate="")
+        task = display.add_task(one_line(description), total=total, rate="")
 
         def advance(count: float) -> None:
             speed = display.tasks[0].speed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -139,7 +140,12 @@ class Registry:
 
     def backbone(self, choice: Choice, request: BackboneRequest) -> Backbone:
         spec, options = self._resolve("backbones", choice)
-        built: Backbone = spec.factory(options, request)
+        limits = importlib.import_module(
+            "zoo.graph.limits"
+        )  # it needs torch, which the rest of the registry does not
+        limits.check_input(request.input_shape or ())
+        with limits.building(choice.name):
+            built: Backbone = spec.factory(options, request)
         return built if built.choice else dataclasses.replace(built, choice=choice)
 
     def head(self, choice: Choice, features: int, classes: int) -> nn.Module:

@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    """As `printable`, and a line break in a name can't begin a line of its own."""
+    return re.sub("[\n\u2028\u2029]", lambda match: ascii(match[0])[1:-1], printable(text))
+
+
 def spreadsheet_cell(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     text = printable(text)

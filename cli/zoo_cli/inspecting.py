@@ -8,7 +8,7 @@ import click
 
 from zoo.text import counted
 from zoo_cli import options
-from zoo_cli.output import say, say_json, say_table
+from zoo_cli.output import say, say_json, say_lines, say_table
 
 if TYPE_CHECKING:
     from zoo.registry import Entry
@@ -57,7 +57,7 @@ def list_(kind: str, pattern: str | None, as_json: bool) -> None:
     else:
         say(f"No {kind} match {pattern!r}.")
     if families:
-        say("\nAlso (give a PATTERN to search them):")
+        say_lines("\nAlso (give a PATTERN to search them):")
         for family in families:
             say(f"  {family.summary or family.name}")
 
@@ -89,7 +89,7 @@ def recipe(name: str) -> None:
     """
     from zoo.training.recipe import recipe_file
 
-    say(recipe_file(name).read_text("utf-8-sig").rstrip())
+    say_lines(recipe_file(name).read_text("utf-8-sig").rstrip())
 
 
 @click.command()

@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from zoo.errors import UsageError, ZooError
-from zoo.text import printable
+from zoo.text import one_line
 from zoo_cli import inspecting, predicting, training
+from zoo_cli.pipes import outlive_readers
 
 
 class Group(click.Group):
@@ -25,7 +26,7 @@ class Group(click.Group):
         except BrokenPipeError:
             raise
         except (ZooError, OSError) as error:
-            click.echo(f"Error: {printable(str(error))}", err=True)
+            click.echo(f"Error: {one_line(str(error))}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -62,6 +63,7 @@ for command in (
 
 
 def main() -> None:
+    outlive_readers()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
     warnings.filterwarnings("ignore", module="PIL")  # of flaws in files that decode all the same

@@ -21,6 +21,8 @@ def read_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text
+    except RecursionError:
+        raise click.BadParameter("The value is nested too deeply.") from None
 
 
 def read_pairs(pairs: Iterable[str]) -> dict[str, Any]:
@@ -66,8 +68,29 @@ def _completions(kind: str, incomplete: str) -> list[CompletionItem]:
 PLUGIN = PluginChoice()
 
 dataset_option = click.option(
-    "--dataset", type=PLUGIN, help="The plugin that reads DATA, as in table:label=kind."
+    "--dataset", type=PLUGIN, help="The plugin that reads DATA, as in list:encoding=cp949."
 )
+
+
+def _one_label(_context: click.Context, _parameter: click.Parameter, columns: tuple[str, ...]) -> str | None:
+    if len(columns) > 1:
+        raise click.BadParameter("A model learns one column of labels. Give one.")
+    return columns[0] if columns else None
+
+
+label_option = click.option(
+    "--label", metavar="COLUMN", multiple=True, callback=_one_label, help="The column that holds the labels."
+)
+task_option = click.option(
+    "--task",
+    type=click.Choice(["classification"]),
+    help="Take the labels for classes, whatever they look like.",
+)
+bands_option = click.option(
+    "--bands", metavar="R,G,B|GREY", help="Which bands of each picture to use, from 1."
+)
+page_option = click.option("--page", type=int, help="Which page or frame of each file to use, from 1.")
+force_option = click.option("--force", is_flag=True, help="Replace a file that is not an earlier output.")
 backbone_option = click.option("--backbone", type=PLUGIN, help="A name or a path. [default: dinov2-small]")
 head_option = click.option("--head", type=PLUGIN, help="[default: linear]")
 size_option = click.option("--size", metavar="PX|WxH", help="[default: the backbone's own]")

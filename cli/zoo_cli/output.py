@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zoo.text import counted, printable
+from zoo.text import counted, one_line
 
 if TYPE_CHECKING:
     from zoo import Evaluation, Model
@@ -16,7 +16,13 @@ _WORST = 10
 
 
 def say(text: str = "") -> None:
-    click.echo(printable(text))
+    """One line, whatever the text holds."""
+    click.echo(one_line(text))
+
+
+def say_lines(text: str) -> None:
+    for line in text.split("\n"):
+        say(line)
 
 
 def say_json(data: Any) -> None:
@@ -29,7 +35,7 @@ def say_table(
     """Columns from `numbers_from` on are aligned right. Nothing is ever wrapped or cut."""
     from rich.cells import cell_len
 
-    cells = [[printable(str(cell)).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    cells = [[one_line(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
@@ -43,11 +49,12 @@ def _say_figures(figures: dict[str, Any], *, top5: bool) -> None:
     from zoo.report.wording import percent
 
     if figures["count"]:
-        ranked = f", top-5 {percent(figures['top5'])}" if top5 else ""
-        say(
-            f"Balanced accuracy {percent(figures['balanced_accuracy'])}{ranked}. "
-            f"Always naming the commonest class would give {percent(figures['baseline'])}."
-        )
+        shown = {
+            "Balanced accuracy": figures["balanced_accuracy"],
+            "Top-5": figures["top5"] if top5 else None,
+        }
+        beside = "".join(f"{name} {percent(share)}. " for name, share in shown.items() if share is not None)
+        say(f"{beside}Always naming the commonest class would give {percent(figures['baseline'])}.")
     unknown = [f"{percent(figures['flagged'])} of known classes"] if figures["count"] else []
     if strays := figures["strays"]["count"]:
         unknown.append(f"{figures['strays']['caught']:,} of {counted(strays, 'stray')}")
@@ -56,8 +63,14 @@ def _say_figures(figures: dict[str, Any], *, top5: bool) -> None:
 
 
 def say_model(model: "Model") -> None:
+    from zoo.report.wording import percent
+
     say(model.metrics["headline"])
     _say_figures(model.metrics, top5=len(model.classes) > 5)
+    for point in model.metrics["operating_point"]:
+        if (recall := point["measured_recall"]) is not None:
+            samples, asked = counted(point["measured_count"], "sample"), percent(point["target"])
+            say(f"Recall of {point['label']}: {percent(recall)} of {samples}, where {asked} was asked for.")
     say(model.metrics["method"])
     say(f"Model:  {model.path} (licence of the backbone: {model.metrics['licence']})")
     say(f"Report: {model.report}")
@@ -96,7 +109,7 @@ def say_evaluation(evaluation: "Evaluation") -> None:
     rows = [
         (name, percent(f.precision), percent(f.recall), span(f.recall_interval), percent(f.f1), f.support)
         for name, f in evaluation.per_class.items()
-        if f.support
+        if f.recall is not None and f.f1 is not None
     ]
     say_table(("class", "precision", "recall", "recall's 95% interval", "F1", "count"), rows, numbers_from=1)
     say()

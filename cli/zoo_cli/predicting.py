@@ -1,26 +1,19 @@
 """The commands that run an exported file. They never import torch."""
 
-import csv
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import zoo
-from zoo.errors import UsageError
-from zoo.files import whole_file
-from zoo.text import spreadsheet_cell
 from zoo_cli import options
+from zoo_cli.answers import answers_file
 from zoo_cli.output import say, say_evaluation, say_export, say_json
-
-if TYPE_CHECKING:
-    from zoo import Prediction, Skipped
+from zoo_cli.pipes import reader_is_gone
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _JSON_TOP = 5
-_CSV_START = ["path", "label", "confidence", "unknown", "error"]
 
 
 @click.command()
@@ -30,6 +23,7 @@ _CSV_START = ["path", "label", "confidence", "unknown", "error"]
     "--top", type=click.IntRange(1), help="How many classes to rank. [default: 1; 5 in JSON and CSV]"
 )
 @click.option("--csv", "table", type=_FILE, help="Also write the answers to this file.")
+@options.force_option
 @options.device_option
 @options.json_option
 def predict(
@@ -37,6 +31,7 @@ def predict(
     inputs: tuple[str, ...],
     top: int | None,
     table: Path | None,
+    force: bool,
     device: str | None,
     as_json: bool,
 ) -> None:
@@ -50,9 +45,14 @@ def predict(
     """
     predictor = zoo.Predictor(model, device)
     ranks, failed = min(top or _JSON_TOP, len(predictor.labels)), False
-    with _csv_rows(table, ranks) as write_row:
+    with (
+        answers_file(table, ranks, [predictor.path, *inputs], force) if table else nullcontext() as write_row
+    ):
         for answer in predictor.stream(inputs, ranks):
-            write_row(answer)
+            if write_row:
+                write_row(answer)
+            elif reader_is_gone():
+                break
             if isinstance(answer, zoo.Skipped):
                 failed = True
                 if as_json:
@@ -68,38 +68,6 @@ def predict(
         raise SystemExit(1)
 
 
-@contextmanager
-def _csv_rows(path: Path | None, ranks: int) -> Iterator[Callable[["Prediction | Skipped"], object]]:
-    if path is None:
-        yield lambda _answer: None
-        return
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as earlier:
-            if ",".join(_CSV_START).encode() not in earlier.read(64):
-                raise UsageError(f"{path} holds something other than earlier answers. Choose another file.")
-    header = _CSV_START + [
-        f"{kind}_{rank}" for rank in range(2, ranks + 1) for kind in ("label", "probability")
-    ]
-    # Without the byte-order mark, Excel garbles names that are not ASCII.
-    with whole_file(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-
-        def write_row(answer: "Prediction | Skipped") -> None:
-            if isinstance(answer, zoo.Skipped):
-                cells = ["", "", "", spreadsheet_cell(answer.reason), *[""] * (2 * ranks - 2)]
-            else:
-                cells = [
-                    cell
-                    for label, chance in answer.top
-                    for cell in (spreadsheet_cell(label), f"{chance:.6f}")
-                ]
-                cells[2:2] = [str(answer.unknown).lower(), ""]
-            writer.writerow([spreadsheet_cell(answer.path), *cells])
-
-        yield write_row
-
-
 @click.command()
 @click.argument("model", type=click.Path())
 @click.argument("data", type=click.Path())
@@ -107,11 +75,13 @@ def _csv_rows(path: Path | None, ranks: int) -> Iterator[Callable[["Prediction |
     "--split", type=click.Choice(["train", "valid", "test"]), help="[default: test, else valid, else all]"
 )
 @options.dataset_option
+@options.label_option
 @click.option("--report", type=_FILE, help="Also write an HTML page to this file.")
+@options.force_option
 @options.device_option
 @options.json_option
 def evaluate(as_json: bool, **named: Any) -> None:
-    """Measure a model on labelled data.
+    """Measure a model on the labelled data that it has not seen.
 
     \b
     Example:
@@ -129,15 +99,16 @@ def evaluate(as_json: bool, **named: Any) -> None:
 @click.argument("image", type=click.Path())
 @click.option("-o", "--output", type=click.Path(), help="A picture file or a folder. [default: this folder]")
 @click.option("--label", help="The class to explain. [default: the model's answer]")
+@options.force_option
 @options.device_option
-def explain(model: str, image: str, output: str | None, label: str | None, device: str | None) -> None:
+def explain(**named: Any) -> None:
     """Draw a heat map of what drove the answer.
 
     \b
     Example:
       zoo explain model new.jpg
     """
-    explanation = zoo.explain(model, image, output, label=label, device=device)
+    explanation = zoo.explain(**named)
     answer = explanation.prediction
     say(f"{answer.label} {answer.confidence:.1%}{' (unknown)' if answer.unknown else ''}")
     say(f"The evidence for {explanation.label}: {explanation.path}")
@@ -152,7 +123,7 @@ def explain(model: str, image: str, output: str | None, label: str | None, devic
 @click.option("--max-loss", default=0.005, metavar="SHARE", show_default=True, help="Of accuracy.")
 @click.option("-o", "--output", type=click.Path(), help="The file. [default: beside model.onnx]")
 @options.device_option
-@click.option("--force", is_flag=True, help="Replace the file that -o names.")
+@options.force_option
 @options.json_option
 def export(as_json: bool, **named: Any) -> None:
     """Write a model's file in int8, in float16 or at a fixed size.

@@ -1,6 +1,7 @@
 """The commands that need PyTorch."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 import zoo
 from zoo.text import counted
 from zoo_cli import options
-from zoo_cli.output import say, say_json, say_model
+from zoo_cli.output import say, say_json, say_lines, say_model
 
 
 def _read_recalls(
@@ -25,13 +26,17 @@ def _read_recalls(
 @click.option("-o", "--output", type=click.Path(), help="The model folder. [default: a new one under runs/]")
 @options.recipe_option
 @options.dataset_option
+@options.label_option
+@options.task_option
+@options.bands_option
+@options.page_option
 @options.backbone_option
 @options.head_option
 @click.option("--preprocess", type=options.PLUGIN, multiple=True, help="[default: stretch, normalise]")
 @options.size_option
 @options.freeze_option
 @click.option("--epochs", type=int, help="Train by minibatches for so many epochs.")
-@click.option("--batch-size", type=int)
+@click.option("--batch-size", type=int, help="Halved if the device runs out of memory.")
 @click.option("--learning-rate", type=float)
 @options.group_option
 @click.option("--limit", type=int, help="Use at most so many samples of each split.")
@@ -75,6 +80,10 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
 @click.command()
 @click.argument("data", type=click.Path())
 @options.dataset_option
+@options.label_option
+@options.task_option
+@options.bands_option
+@options.page_option
 @options.backbone_option
 @options.size_option
 @options.group_option
@@ -82,7 +91,7 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
 @options.device_option
 @options.json_option
 def check(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
-    """Find unreadable files, copies and probably wrong labels.
+    """Find unreadable files, copies, related pictures and probably wrong labels.
 
     No file is changed.
 
@@ -98,6 +107,9 @@ def check(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
         ("unreadable file", None): [f"{item['path']}: {item['reason']}" for item in found["unreadable"]],
         ("set of copies", "sets of copies"): [" = ".join(paths) for paths in found["duplicates"]],
         ("set with two labels", "sets with two labels"): [" = ".join(paths) for paths in found["conflicts"]],
+        ("set of related pictures", "sets of related pictures"): [
+            " ~ ".join(paths) for paths in found["related"]
+        ],
         ("set in two splits", "sets in two splits"): [" = ".join(paths) for paths in found["leaks"]],
         ("suspect label", None): [
             f"{item['path']}: {item['label']}, but looks like {item['suggested']} ({item['confidence']:.0%})"
@@ -108,6 +120,11 @@ def check(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
         say(counted(len(lines), *nouns))
         for line in lines:
             say(f"  {line}")
+
+
+def _is_drawing(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(rb"<svg [^>]*>\s*<title>[\d,]+ parameters?: ", file.read(1024)) is not None
 
 
 @click.command()
@@ -122,6 +139,7 @@ def check(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
 @click.option(
     "--svg", "drawing", type=click.Path(dir_okay=False, path_type=Path), help="Draw the graph to this file."
 )
+@options.force_option
 @options.set_option
 @options.json_option
 def summary(
@@ -129,6 +147,7 @@ def summary(
     depth: int | None,
     drawing: Path | None,
     extra: dict[str, Any],
+    force: bool,
     as_json: bool,
     **named: Any,
 ) -> None:
@@ -139,15 +158,16 @@ def summary(
       zoo summary resnet18 --depth 1
       zoo summary --recipe surgery.toml --svg network.svg
     """
-    from zoo.files import whole_file
     from zoo.graph.drawing import svg
+    from zoo.outputs import Kind, Output
     from zoo.training.preview import preview
 
     network = preview(source, **options.settings(named, extra))
     if drawing:
-        with whole_file(drawing) as partial:
+        inputs = [source and source["name"], named["recipe"], named["data"]]
+        with Output(drawing, Kind("an earlier drawing", _is_drawing), force).written(inputs) as partial:
             partial.write_text(svg(network, depth), "utf-8")
     if as_json:
         say_json(network.summary(depth).as_dict())
     else:
-        say(str(network.summary(depth)))
+        say_lines(str(network.summary(depth)))

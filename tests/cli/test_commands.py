@@ -59,7 +59,7 @@ def test_evaluate_prints_its_figures_and_writes_a_page(trained, tmp_path):
     for part in (
         "18 of 18 validation pictures",
         "95% interval 82.4",
-        "top-5",
+        "Top-5",
         "precision",
         "true \\ predicted",
     ):
@@ -68,8 +68,10 @@ def test_evaluate_prints_its_figures_and_writes_a_page(trained, tmp_path):
 
 
 def test_evaluate_says_when_it_is_given_the_training_pictures(trained):
-    assert "flatters" in run("evaluate", trained.folder, trained.data / "train").stderr
-    assert "flatters" not in run("evaluate", trained.folder, trained.data).stderr
+    assert run("evaluate", trained.folder, trained.data / "train").stdout.startswith(
+        "The model was trained on these"
+    )
+    assert run("evaluate", trained.folder, trained.data).stdout.startswith("Accuracy 100.0%")
 
 
 def test_names_stay_text(tmp_path, tiny, paint):
@@ -203,7 +205,7 @@ def test_running_a_file_and_listing_never_import_torch(trained):
         "assert 'torch' not in sys.modules"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr.count("\n")) == (0, 1), result.stderr  # what evaluate understood
 
 
 def test_doctor_finds_both_onnxruntime_wheels_and_gives_the_cure(tmp_path, monkeypatch):

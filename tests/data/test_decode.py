@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageFile
 
 from zoo.data import decode as decoding
-from zoo.data.decode import Unreadable, decode, read
+from zoo.data.decode import Decoding, Unreadable, decode, read
 
 QUARTERS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]], np.uint8)
 UPRIGHT = QUARTERS.repeat(32, 0).repeat(48, 1)
@@ -73,7 +73,7 @@ def test_a_red_cmyk_jpeg_is_red(tmp_path):
 @pytest.mark.parametrize("white", [4095, 65535])
 def test_a_deep_ramp_is_a_ramp(tmp_path, name, white):
     Image.fromarray(np.linspace(0, white, 256).round().astype(np.uint16)[None]).save(tmp_path / name)
-    assert error(decode(tmp_path / name, white=white), np.arange(256)[:, None]) == 0
+    assert error(decode(tmp_path / name, Decoding(deep=True, white=white)), np.arange(256)[:, None]) == 0
 
 
 @pytest.mark.parametrize(("colour_type", "channels"), [(2, 3), (4, 2), (6, 4)])
@@ -82,13 +82,13 @@ def test_twelve_bit_colour_keeps_all_its_levels(tmp_path, colour_type, channels)
     if channels != 3:
         row[:, -1] = 65535
     path = png(tmp_path / "a.png", (256, 1), 16, colour_type, [row.tobytes()])
-    assert error(decode(path, white=4095), np.arange(256)[:, None]) == 0
-    assert read(path).peak == 4095
+    assert error(decode(path, Decoding(deep=True, white=4095)), np.arange(256)[:, None]) == 0
+    assert read(path, audit=True).extent.high == 4095
 
 
 def test_a_dark_deep_picture_stays_dark(tmp_path):
     Image.fromarray(np.full((4, 4), 200, np.uint16)).save(tmp_path / "a.png")
-    assert error(decode(tmp_path / "a.png", white=4095), 12) == 0
+    assert error(decode(tmp_path / "a.png", Decoding(deep=True, white=4095)), 12) == 0
 
 
 def test_fractions(tmp_path):
@@ -246,7 +246,11 @@ def test_the_caller_s_picture_is_not_changed():
 
 def test_real_files(real_data):
     folder = real_data / "image_formats"
-    pictures = {path.name: decode(path) for path in folder.glob("*/*") if "LICENSE" not in path.name}
+    pictures = {
+        path.name: decode(path, Decoding(deep=None))
+        for path in folder.glob("*/*")
+        if "LICENSE" not in path.name
+    }
     assert all(picture.mode == "RGB" for picture in pictures.values())
     alike = {f"Landscape_{number}.jpg": "Landscape_1.jpg" for number in range(9)}
     alike |= {name: "hopper.bmp" for name in pictures if name.startswith("hopper") and "gray" not in name}

@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from pictures import photograph
 from PIL import Image, ImageDraw, ImageFilter
 
 from zoo.data.neighbours import near_neighbours
@@ -12,15 +13,6 @@ from zoo.data.survey import survey
 def noisy(image, random, sigma):
     pixels = np.asarray(image, float)
     return Image.fromarray((pixels + random.normal(0, sigma, pixels.shape)).clip(0, 255).astype(np.uint8))
-
-
-def photograph(random, size=(240, 180)):
-    """Detail at every scale, as in a photograph."""
-    total = np.full((size[1], size[0], 3), 128.0)
-    for side, strength in [(3, 0.5), (9, 0.3), (27, 0.2), (81, 0.1)]:
-        layer = random.integers(0, 256, (side, side, 3 if side < 20 else 1), np.uint8)
-        total += strength * (np.atleast_3d(Image.fromarray(layer.squeeze()).resize(size)) - 128.0)
-    return Image.fromarray(total.clip(0, 255).astype(np.uint8))
 
 
 def page(random, _index):
@@ -109,7 +101,10 @@ def test_plain_pictures_that_differ_are_not_copies(tmp_path, kind, extension, co
     random = np.random.default_rng(1)
     for index in range(count):
         kind(random, index).save(tmp_path / f"{index}.{extension}", quality=85)
-    assert copies_in(tmp_path) == []
+    found = survey(Dataset([Sample(path.stem, path, "any") for path in sorted(tmp_path.iterdir())]))
+    assert found.duplicates == []
+    if count == 30:  # enough to be known for one camera's, and so to be split into folds
+        assert len({sample.group for sample in found.dataset.train}) >= 5
 
 
 @pytest.mark.parametrize("kind", [page, x_ray])

@@ -11,7 +11,6 @@ from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.splits import folds
 from zoo.data.survey import survey
 from zoo.errors import UsageError
-from zoo.progress import collected_notices
 
 
 @pytest.fixture
@@ -73,8 +72,10 @@ def test_unreadable_files_are_named_and_left_out(shoot):
 def test_a_picture_is_decoded_again_only_when_it_changes(shoot, monkeypatch):
     samples = [shoot("one"), shoot("two")]
     before = survey(Dataset(samples))
-    decoded, fingerprint = [], scanning.fingerprint
-    monkeypatch.setattr(scanning, "fingerprint", lambda path: decoded.append(path.stem) or fingerprint(path))
+    decoded, audited = [], scanning.audited
+    monkeypatch.setattr(
+        scanning, "audited", lambda path, *rest: decoded.append(path.stem) or audited(path, *rest)
+    )
     shoot("two")
     after = survey(Dataset(samples))
     assert decoded == ["two"]
@@ -89,16 +90,17 @@ def test_conflicts_and_leaks(shoot):
     assert list(map(ids, found.duplicates)) == [["a", "a2"], ["b", "b2"], ["c", "c2"], ["d", "d2"]]
     assert list(map(ids, found.conflicts)) == [["a", "a2"]]
     assert list(map(ids, found.leaks)) == [["b", "b2"], ["c", "c2"]]
-    assert [ids(found.leaked(split)) for split in ("train", "valid", "test")] == [[], ["b2", "p2"], ["c2"]]
-    assert found.leaked("valid") < set(found.dataset.valid)
+    train, valid = found.dataset.train, found.dataset.valid
+    assert ids(found.seen(train) - set(train)) == ["b2", "p2"]
+    assert ids(found.seen([*train, *valid]) & set(found.dataset.test)) == ["c2"]
     assert found.grouping == "4 sets of copies and 1 named group kept together"
 
 
-def test_table_rows_are_copies_only_if_equal():
+def test_equal_rows_are_not_copies():
     rows = np.array([[1, 2], [1, 2.001], [1, 2]], np.float32)
     found = survey(Dataset([Sample(str(i), row, "a") for i, row in enumerate(rows)], columns=["x", "y"]))
-    assert groups(found) == [["0", "2"], ["1"]]
-    assert (found.dataset.columns, found.typical_size, found.white) == (["x", "y"], (0, 0), 65535)
+    assert groups(found) == [["0"], ["1"], ["2"]]
+    assert (found.dataset.columns, found.typical_size, found.duplicates) == (["x", "y"], (0, 0), [])
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_one_white_from_the_training_pictures(tmp_path, peaks, white):
     for index, peak in enumerate([*peaks, 60000]):
         Image.fromarray(np.array([[index, peak]], np.uint16)).save(tmp_path / f"{index}.png")
         samples.append(Sample(str(index), tmp_path / f"{index}.png", "a"))
-    assert survey(Dataset(samples[:-1], samples[-1:])).white == white
+    assert survey(Dataset(samples[:-1], samples[-1:])).decoding.white == white
 
 
 def test_bursts(shoot):
@@ -124,14 +126,13 @@ def test_bursts(shoot):
 @pytest.mark.parametrize("step", [0, 2])
 def test_classes_shot_in_one_run_can_still_be_split(shoot, step):
     samples = [shoot(f"{i:02}", "ab"[i // 20], second=step * i) for i in range(40)]
-    with collected_notices() as notices:
-        found = survey(Dataset(samples))
+    found = survey(Dataset(samples))
     assert list(map(len, groups(found))) == [4] * 10
     if step:
         assert groups(found)[0] == ["00", "01", "02", "03"]
     assert len(set(zip(folds(found.dataset.train, 5, 0), (s.label for s in samples), strict=True))) == 10
     assert "unbroken run" in found.grouping
-    assert len(notices) == 1
+    assert found.one_scene == ["a", "b"]
 
 
 def test_a_long_run_is_cut_at_its_pauses(shoot):

@@ -55,7 +55,7 @@ def rewrite(path, **properties):
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: path.unlink(), "does not exist"),
         (rewrite, "not made by zoograft"),
-        (lambda path: rewrite(path, zoo_format="2"), "Upgrade zoograft"),
+        (lambda path: rewrite(path, zoo_format="99"), "Upgrade zoograft"),
         (lambda path: rewrite(path, zoo_format="1", labels="["), "metadata .* is damaged"),
     ],
 )
@@ -87,7 +87,7 @@ def test_evaluate_takes_the_held_out_split_and_counts_what_it_cannot_score(train
 
 def test_evaluate_refuses_data_of_other_classes(trained, tmp_path, paint):
     with pytest.raises(zoo.UsageError, match="matched by name"):
-        zoo.evaluate(trained, paint(tmp_path / "other", 1, {"Red": (200, 0, 0), "Blue": (0, 0, 200)}))
+        zoo.evaluate(trained, paint(tmp_path / "other", 1, {"ruby": (200, 0, 0), "navy": (0, 0, 200)}))
 
 
 def test_a_long_stream_answers_like_single_calls_even_if_the_file_is_replaced(trained, tmp_path):

@@ -28,6 +28,7 @@ def operators(file):
 
 @pytest.fixture
 def model(trained, tmp_path):
+    (tmp_path / "data").symlink_to(trained.data)  # the recipe names it from the model folder
     return shutil.copytree(trained.folder, tmp_path / "model")
 
 
@@ -170,7 +171,7 @@ def test_mistakes_get_a_message(model, tmp_path):
         ([alone, "--int8"], "Give --data"),
         ([model, "--int8", "--half"], "not both"),
         ([model, "--int8", "--max-loss", "1"], "a share"),
-        ([model, "--int8", "--data", "shapes"], "the model's classes"),
+        ([model, "--int8", "--data", "shapes"], "matched by name"),
         ([zoo.export(model, int8=True).path, "--int8"], "an export already"),
     ]:
         result = CliRunner().invoke(command, ["export", *map(str, arguments)])

@@ -8,13 +8,14 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
+from zoo.data.decode import Trait
 from zoo.data.geometry import Geometry
 from zoo.data.samples import Sample, Skipped
 from zoo.deploy.contract import Metadata
 from zoo.deploy.predictor import Predictor
 from zoo.deploy.resizing import FITTED, resizing_model
 from zoo.report.metrics import Answer, Evaluation
-from zoo.report.page import write_run_report
+from zoo.report.page import run_page
 from zoo.report.run import Audit, Epoch, Run
 
 VERTEX = {"name": "fc", "type": "Linear", "output": "[batch, 2]", "parameters": 6, "trainable_parameters": 6}
@@ -129,7 +130,7 @@ class Maker:
             "kept_epoch": 4,
             "extras": {
                 "temperature": 0.7,
-                "operating_point": [{"label": labels[0], "target": 0.99, **figures}],
+                "operating_point": [{"label": labels[0], "target": 0.99, "measured_recall": 0.8, **figures}],
             },
         }
         return replace(run, **(everything | changes))
@@ -156,7 +157,10 @@ class Maker:
             "diagram": DIAGRAM,
             "preprocess": lambda x: x.transpose(0, 3, 1, 2) / 255,
         }
-        write_run_report(path, run, predictor=predictor or self.model(run.metadata), **(parts | changes))
+        page = run_page(
+            run, predictor=predictor or self.model(run.metadata), traits=Trait(0), **(parts | changes)
+        )
+        path.write_text(page, "utf-8")
         return path
 
 

@@ -117,7 +117,7 @@ def test_no_file_is_replaced_unless_it_is_named_and_never_the_picture(make, tmp_
     assert [explain(model, picture).path.name for _ in range(2)] == ["a-heatmap.png", "a-heatmap-2.png"]
     assert Image.open(explain(model, picture, "maps/a.JPG").path).format == "JPEG"
     for given, output in [(picture, "a.png"), ("a.png", "maps/../a.png"), (Image.open(picture), picture)]:
-        with pytest.raises(UsageError, match="the picture itself"):
+        with pytest.raises(UsageError, match="is an input"):
             explain(model, given, output)
     assert picture.read_bytes() == before
 

@@ -11,7 +11,8 @@ from zoo.report.wording import headline, percent
 def scored(right, wrong, source):
     sample = Sample("one", source, "a")
     hit, miss = (Answer.of(sample, 0, np.array(p), False) for p in ([0.9, 0.1], [0.1, 0.9]))
-    return Evaluation(("a", "b"), [hit] * right + [miss] * wrong, split="valid")
+    other = Answer.of(sample, 1, np.array([0.1, 0.9]), False)
+    return Evaluation(("a", "b"), [hit, other] * (right // 2) + [miss] * wrong, split="valid")
 
 
 def test_the_headline_gives_the_count_the_split_and_the_interval():

@@ -76,10 +76,15 @@ def test_a_model_inside_its_data_is_not_a_class(colours, tiny, monkeypatch):
     assert zoo.train(".", backbone=tiny).classes == ["blue", "green", "red"]
 
 
-def test_a_folder_that_lost_a_file_is_not_taken_for_finished(colours, tiny, tmp_path):
-    zoo.train(colours, tmp_path / "model", backbone=tiny).path.unlink()
-    with pytest.raises(zoo.UsageError, match="--force"):
-        zoo.train(colours, tmp_path / "model", backbone=tiny)
+@pytest.mark.parametrize(
+    ("name", "kept"), [("model.onnx", None), ("model.onnx", 0), ("weights.safetensors", 99)]
+)
+def test_a_folder_with_a_lost_or_cut_file_is_trained_again(colours, tiny, tmp_path, name, kept):
+    file = zoo.train(colours, tmp_path / "model", backbone=tiny).folder / name
+    whole = file.read_bytes()
+    file.unlink() if kept is None else file.write_bytes(whole[:kept])
+    zoo.train(colours, tmp_path / "model", backbone=tiny)
+    assert file.read_bytes() == whole
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs links and named pipes")

@@ -79,7 +79,7 @@ def test_own_modules_reload_into_the_callers_network(colours, tmp_path):
         ("zoo.json", lambda data: data[:40], "damaged"),
         (
             "zoo.json",
-            lambda data: data.replace(b'"format": 1', b'"format": 2, "more": 0'),
+            lambda data: data.replace(b'"format": 2', b'"format": 99, "more": 0'),
             "Upgrade zoograft",
         ),
         ("zoo.json", lambda data: data.replace(b"zoo-tests", b"zoo-gone"), "not installed: zoo-gone"),

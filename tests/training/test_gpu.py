@@ -4,6 +4,8 @@ import torch
 from torch import nn
 
 import zoo
+from zoo.training.loop import Loop
+from zoo.training.replay import Replayed
 
 pytestmark = pytest.mark.gpu
 
@@ -63,3 +65,51 @@ def test_muon_and_streamed_batches_on_cuda(colours, tmp_path, monkeypatch):
         colours, tmp_path / "model", backbone="fast-cnn", optimizer="muon", epochs=10, device="cuda"
     )
     assert model.accuracy == 1
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "adam", "nesterov", "muon", "adadelta"])
+def test_recorded_steps_give_the_losses_of_plain_ones(colours, tmp_path, monkeypatch, optimizer):
+    def losses(name):
+        settings = {"optimizer": optimizer, "epochs": 3, "batch_size": 5, "precision": "float32"}
+        model = zoo.train(colours, tmp_path / name, backbone="small-cnn", device="cuda", **settings)
+        return [loss for epoch in model.metrics["epochs"] for loss in epoch["step_losses"]]
+
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    recorded = losses("recorded")
+    assert len(replays) > len(recorded) / 2
+    monkeypatch.setattr("zoo.training.loop.has_foreign_modules", lambda *_: True)
+    assert recorded == pytest.approx(losses("plain"), rel=0.05, abs=0.01)
+
+
+def test_a_step_that_reads_from_the_gpu_is_not_recorded():
+    replayed = Replayed(lambda values: values * values.sum().item())
+    assert [replayed(torch.full((1,), n, device="cuda")).item() for n in range(6)] == [0, 1, 4, 9, 16, 25]
+
+
+def test_a_run_on_cuda_resumes(colours, tmp_path, monkeypatch):
+    numbers, train_epoch = [], Loop._train_epoch
+
+    def stopped_once(self, train, number, *rest):
+        numbers.append(number)
+        if numbers == [1, 2]:
+            raise KeyboardInterrupt
+        return train_epoch(self, train, number, *rest)
+
+    monkeypatch.setattr(Loop, "_train_epoch", stopped_once)
+    settings = {"backbone": "small-cnn", "epochs": 6, "batch_size": 4, "device": "cuda"}
+    with pytest.raises(KeyboardInterrupt):
+        zoo.train(colours, tmp_path / "model", **settings)
+    assert zoo.train(colours, tmp_path / "model", **settings).accuracy == 1
+    assert numbers == [1, 2, 2, 3, 4, 5, 6]
+
+
+def test_a_stream_of_many_batches_gives_the_cpus_answers(colours, tiny, tmp_path):
+    model = zoo.train(colours, tmp_path / "model", backbone=tiny, preprocess="pad", size=64)
+    pictures = (
+        np.random.default_rng(0).integers(0, 256, (3000, 1, 1, 3), np.uint8).repeat(40, 1).repeat(64, 2)
+    )
+    on_gpu, on_cpu = (zoo.Predictor(model, device) for device in ("cuda", "cpu"))
+    found, expected = ([answer.embedding for answer in each.predict(pictures)] for each in (on_gpu, on_cpu))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    np.testing.assert_allclose(on_gpu.run(pictures[:3])[2], expected[:3], atol=1e-2)

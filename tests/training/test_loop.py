@@ -219,7 +219,7 @@ def test_running_out_of_gpu_memory_stops_with_advice(train, monkeypatch):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(Loop, "_loss", exhausted)
-    with pytest.raises(zoo.ZooError, match="--batch-size"):
+    with pytest.raises(zoo.ZooError, match="Lower `--size`"):
         train(epochs=1)
 
 

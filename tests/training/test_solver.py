@@ -76,3 +76,13 @@ def test_all_right_gives_the_rule_of_succession_and_not_certainty(count):
     logits = 3 * torch.eye(2)[targets]
     confidence = (logits / fit_temperature(logits, targets, True).value).softmax(1).max()
     assert confidence == pytest.approx((count + 1) / (count + 2), abs=2e-3)
+
+
+@pytest.mark.parametrize("few", [1, 2, 3, 5])
+def test_a_tiny_class_never_takes_over_a_large_one(few):
+    new, _ = blobs([2000, 0], width=100, gap=1.0, seed=99)
+    for seed in range(6):
+        features, targets = blobs([150, few], width=100, gap=1.0, seed=seed)
+        solution = solved(features, targets)
+        lift = lift_rare_classes(solution.logits, targets[solution.held_out], targets.bincount())
+        assert ((new @ solution.weight.T + solution.bias + lift).argmax(1) == 0).float().mean() > 0.9

@@ -5,9 +5,9 @@ from zoo.training.calibration import fit_temperature
 from zoo.training.suspects import find_suspects
 
 
-def scores(classes, strength, changed_share, count=4000):
+def scores(classes, strength, changed_share, count=4000, seed=0):
     """The calibrated logits of the best model for overlapping classes, their labels, and which were changed."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     truth = torch.arange(count) % classes
     logits = strength * (torch.randn(count, classes) + strength * torch.eye(classes)[truth])
     changed = torch.rand(count) < changed_share
@@ -36,6 +36,12 @@ def test_a_good_model_finds_wrong_labels_whether_they_are_few_or_many(classes, s
     found = changed[find_suspects(logits, targets)]
     assert found.sum() >= 0.9 * changed.sum()
     assert found.float().mean() >= 2 / 3
+
+
+@pytest.mark.parametrize(("classes", "strength"), [(2, 0.7), (6, 1.0), (6, 1.5), (6, 2.5)])
+def test_sixty_right_labels_give_hardly_a_suspect(classes, strength):
+    counts = [len(find_suspects(*scores(classes, strength, 0, 60, seed)[:2])) for seed in range(20)]
+    assert sum(counts) / len(counts) <= 1
 
 
 def test_no_samples_give_no_suspects():

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,10 +22,10 @@ def decoded(monkeypatch):
     """The ids of the samples that were read for a network."""
     ids, read = [], Preprocessing.read
 
-    def spy(self, samples, size):
+    def spy(self, samples, size, digest=None):
         if size > 2:  # not the pair that an export is traced with
             ids.extend(sample.id for sample in samples)
-        return read(self, samples, size)
+        return read(self, samples, size, digest)
 
     monkeypatch.setattr(Preprocessing, "read", spy)
     return ids
@@ -40,6 +41,7 @@ def same(first, second):
 
 def test_a_model_folder_has_its_files_and_figures(trained):
     files = {"model.onnx", "weights.safetensors", "recipe.toml", "metrics.json", "report.html", "zoo.json"}
+    files.add("samples.json")
     assert {file.name for file in trained.folder.iterdir()} == files
     assert (trained.classes, trained.accuracy, trained.measured_on) == (
         ["blue", "green", "red"],
@@ -125,7 +127,7 @@ def test_the_saved_recipe_repeats_the_run(colours, tiny, tmp_path, monkeypatch):
 def test_unreadable_files_are_named_and_skipped(colours, tiny, tmp_path):
     (colours / "red/empty.jpg").touch()
     model = zoo.train(colours, tmp_path / "model", backbone=tiny)
-    assert [item["path"] for item in model.metrics["skipped"]] == [str(colours / "red/empty.jpg")]
+    assert [item["path"] for item in model.metrics["skipped"]] == [str(Path("colours/red/empty.jpg"))]
     assert model.metrics["count"] == 36
 
 
@@ -135,7 +137,7 @@ def test_leaked_pictures_are_left_out_of_the_accuracy(tmp_path, tiny, paint):
     shutil.copy(tmp_path / "data/train/red/0-0.png", tmp_path / "data/valid/red/copy.png")
     metrics = zoo.train(tmp_path / "data", tmp_path / "model", backbone=tiny).metrics
     assert (metrics["count"], len(metrics["audit"]["leaks"])) == (6, 1)
-    assert any("leaves out what the model has seen" in note for note in metrics["notices"])
+    assert any("has seen 1 of the 7 samples in `valid`" in note for note in metrics["notices"])
 
 
 def test_classes_match_across_splits_by_name(tmp_path, tiny, paint):

@@ -1,52 +1,14 @@
-"""From any depth, colour space and transparency to 8-bit sRGB on white."""
+"""From any colour space and transparency to sRGB on white."""
 
 import io
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
-
-FULL_WHITE = 65535
-# Floating-point pictures run from 0 to 1, with some overshoot, unless they plainly hold counts.
-_LARGEST_FRACTION = 2.0
-_ROWS_AT_ONCE = 256
-
-
-def white_for(peak: int) -> int:
-    """The white of a sensor whose brightest value is `peak`: 255, 1023, 4095, 16383, 65535 and so on."""
-    bits = max(8, peak.bit_length())
-    return (1 << (bits + bits % 2)) - 1
-
-
-def peak_of(values: NDArray[Any]) -> int | None:
-    """The brightest of a deep picture's colour values. None if they are fractions, which need no scale."""
-    colours = values[..., :-1] if _has_alpha(values) else values
-    if colours.dtype.kind != "f":
-        return max(0, int(colours.max()))
-    peak = float(colours.max(initial=0, where=np.isfinite(colours)))
-    return None if peak <= _LARGEST_FRACTION else round(peak)
-
-
-def eight_bits(values: NDArray[Any], white: int) -> NDArray[np.uint8]:
-    """Scale deep values, `[height, width]` or `[height, width, channels]`, so that `white` becomes 255."""
-    scale: Any = 255 / white
-    if _has_alpha(values):
-        opaque = 1 if values.dtype.kind == "f" else FULL_WHITE
-        scale = np.array([scale] * (values.shape[2] - 1) + [255 / opaque], np.float32)
-    result = np.empty(values.shape, np.uint8)
-    for top in range(0, len(values), _ROWS_AT_ONCE):
-        rows = np.nan_to_num(values[top : top + _ROWS_AT_ONCE].astype(np.float32) * scale, copy=False)
-        result[top : top + _ROWS_AT_ONCE] = rows.clip(0, 255).round()
-    return result
-
-
-def _has_alpha(values: NDArray[Any]) -> bool:
-    return values.ndim == 3 and values.shape[2] in (2, 4)
 
 
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
@@ -58,13 +20,19 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
         alpha = image.getchannel("A")
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("RGB")
-    if isinstance(profile, bytes) and (transform := _transform(profile, image.mode)):
+    if transform := profile_transform(profile, image.mode):
         image = transform.apply(image)
     if image.mode != "RGB":
         image = image.convert("RGB")
     if alpha is not None:
         image.paste("white", mask=alpha.point(lambda opacity: 255 - opacity))
     return image
+
+
+def profile_transform(profile: object, mode: str) -> "ImageCmsTransform | None":
+    return (
+        _transform(profile, mode if mode in ("L", "CMYK") else "RGB") if isinstance(profile, bytes) else None
+    )
 
 
 @lru_cache(maxsize=32)

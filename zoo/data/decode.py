@@ -1,10 +1,12 @@
 """The one decoder, for training, prediction and the audit. It gives what a viewer shows."""
 
-import sys
+import hashlib
+import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import IntFlag, auto
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -12,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from zoo.data import formats
-from zoo.data.colour import FULL_WHITE, eight_bits, peak_of, to_srgb, white_for
+from zoo.data import formats, levels, tiff
+from zoo.data.colour import profile_transform, to_srgb
+from zoo.data.levels import FULL_WHITE, Extent
 from zoo.errors import ZooError
 
 MAX_PIXELS = 300_000_000
@@ -44,6 +47,40 @@ class Unreadable(ZooError):
         self.reason = reason
 
 
+class Changed(ZooError):
+    """A file's bytes are not those that the run began with."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """How a model's pictures become 8-bit RGB. It is settled on the training pictures."""
+
+    deep: bool | None = False
+    """Whether they had more than 8 bits. None for a format 1 model, which did not record it."""
+    black: float = 0
+    white: float = FULL_WHITE
+    """With `black`, the range of deep pictures."""
+    bands: tuple[int, ...] = ()
+    """The bands that are shown as red, green and blue, or the one that is shown as grey. They count from 1."""
+    page: int | None = None
+    """Which page or frame of a file that has several, from 1."""
+
+
+class Trait(IntFlag):
+    """What it took to decode a picture, beyond opening it with Pillow."""
+
+    PROFILE = auto()
+    HEIF = auto()
+    TIFF = auto()
+    """Its values came from tifffile."""
+    DEEP_COLOUR = auto()
+    """A PNG with several 16-bit channels."""
+    INVERTED = auto()
+    ALPHA = auto()
+    PAGES = auto()
+    """It has more pages or frames, and none was chosen."""
+
+
 @dataclass(frozen=True)
 class Picture:
     """A decoded picture, and what the audit needs to know of its file."""
@@ -53,19 +90,20 @@ class Picture:
     """Upright, before any reduction."""
     box: tuple[float, float, float, float]
     """The part of `image` that the picture fills: a reduced one may end part of the way through a pixel."""
-    peak: int | None
-    """The brightest value of a picture with more than 8 bits, where it was scaled."""
+    extent: Extent | None
+    """Of a deep picture's values."""
     coarseness: float
     """About how many grey levels the file's compression rounds to; 0 if it loses nothing."""
     orientation: int
     exif: Image.Exif
+    traits: Trait
 
 
 @dataclass(frozen=True)
 class _Request:
+    decoding: Decoding
     at_least: Size | None
-    white: int | None
-    use_profile: bool
+    audit: bool
     upright: bool
 
     def orientation(self, exif: Image.Exif) -> int:
@@ -79,34 +117,58 @@ class _Request:
         )
 
 
-def decode(source: Decodable, *, at_least: Size | None = None, white: int = FULL_WHITE) -> Image.Image:
+@dataclass
+class _Loaded:
+    """A picture's pixels as its file holds them: a Pillow image, or else `[height, width, bands]` values."""
+
+    pixels: Image.Image | NDArray[Any]
+    exif: Image.Exif
+    profile: bytes | None = None
+    coarseness: float = 0
+    traits: Trait = Trait(0)  # noqa: RUF009 (it is immutable)
+    drafted: tuple[Size, int] | None = None
+    """The stored size of a JPEG that was decoded smaller, and by what factor."""
+
+
+def decode(
+    source: Decodable, decoding: Decoding | None = None, *, at_least: Size | None = None
+) -> Image.Image:
     """The picture in 8-bit sRGB, upright, on white. Raises `Unreadable`.
 
     With `at_least`, the result may be reduced as far as that width and height, which is much faster for a
-    JPEG. `white` is the value that means white in a picture with more than 8 bits. `source` is never changed.
+    JPEG. `source` is never changed.
     """
-    return read(source, at_least=at_least, white=white).image
+    return read(source, decoding, at_least=at_least).image
 
 
 def read(
     source: Decodable,
+    decoding: Decoding | None = None,
     *,
     at_least: Size | None = None,
-    white: int | None = FULL_WHITE,
-    use_profile: bool = True,
+    audit: bool = False,
     upright: bool = True,
+    digest: bytes | None = None,
 ) -> Picture:
-    """As `decode`, with the facts. Where `white` is None, a deep picture is scaled by its own peak."""
-    request = _Request(at_least, white, use_profile, upright)
+    """As `decode`, with the facts. If a file's bytes don't have the SHA-256 `digest`, it raises `Changed`.
+
+    For the `audit`, a deep picture is shown in its own range, and a profile is ignored, since programs that copy
+    a picture often drop it and keep the numbers.
+    """
+    request = _Request(decoding or Decoding(), at_least, audit, upright)
     with reading(source):
         if isinstance(source, np.ndarray):
-            return _read_array(source, request)
+            return _finish(_from_array(source), request)
         if isinstance(source, Image.Image):
-            _check_size(source.size)
+            _check_size(*source.size)
             source.load()
-            return _finish(source, None, request)
-        with Path(source).open("rb") as file:
-            return _read_file(file, request)
+            return _finish(_from_image(source), request)
+        if digest is None:
+            with Path(source).open("rb") as file:
+                return _read_file(file, request)
+        if hashlib.sha256(data := Path(source).read_bytes()).digest() == digest:
+            return _read_file(io.BytesIO(data), request)
+    raise Changed(f"{source} was changed while it was in use. Run the command again.")
 
 
 @contextmanager
@@ -130,8 +192,7 @@ def _reason(error: Exception) -> str:
     return text if type(error) is ValueError else f"the file is damaged ({text or type(error).__name__})"
 
 
-def _check_size(size: Size) -> None:
-    width, height = size
+def _check_size(width: int, height: int) -> None:
     if not width * height:
         raise ValueError("it has no pixels")
     if width * height > MAX_PIXELS:
@@ -141,27 +202,54 @@ def _check_size(size: Size) -> None:
         )
 
 
-def _read_array(array: NDArray[Any], request: _Request) -> Picture:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[2] > 4) or array.dtype.kind not in "buif":
+def _from_array(array: NDArray[Any]) -> _Loaded:
+    if (
+        array.ndim not in (2, 3)
+        or array.dtype.kind not in "buif"
+        or len(array) <= 4 < np.atleast_3d(array).shape[2]
+    ):
         raise ValueError(f"expected numbers shaped [height, width, 3], not {array.dtype} {list(array.shape)}")
-    _check_size((array.shape[1], array.shape[0]))
-    if array.dtype in (np.uint8, np.bool_):
-        return _finish(Image.fromarray(array), None, request)
-    # Only 16-bit arrays come from a sensor. Other types hold ordinary pixels after arithmetic.
-    return _finish(
-        Image.new("1", (1, 1)),
-        array,
-        request if array.dtype.name == "uint16" else replace(request, white=255),
-    )
+    _check_size(array.shape[1], array.shape[0])
+    values = np.atleast_3d(array.astype(np.uint8) * 255 if array.dtype == np.bool_ else array)
+    return _Loaded(values, Image.Exif(), traits=Trait.ALPHA if values.shape[2] in (2, 4) else Trait(0))
+
+
+def _from_image(image: Image.Image, deep: NDArray[Any] | None = None) -> _Loaded:
+    """`deep`, if given, replaces a loaded image's pixels."""
+    loaded = _Loaded(image, _exif(image), image.info.get("icc_profile"), formats.coarseness(image))
+    if deep is not None or image.mode.startswith(("I", "F")):
+        values = np.atleast_3d(np.asarray(image) if deep is None else deep)
+        if (key := image.info.get("transparency")) is not None:
+            values = np.dstack([values, (values != key).any(axis=2) * np.uint16(FULL_WHITE)])
+        loaded.pixels = values
+        loaded.traits = Trait.ALPHA if values.shape[2] in (2, 4) else Trait(0)
+    return loaded
+
+
+def _from_tiff(found: tiff.Tiff, values: NDArray[Any], decoding: Decoding) -> _Loaded:
+    exif, traits = Image.Exif(), Trait.TIFF | (Trait.INVERTED if found.inverted else Trait(0))
+    exif[ExifTags.Base.Orientation] = found.orientation
+    # Most programs mark any fourth band as opacity. True opacity is mostly all or nothing.
+    if found.has_alpha and not decoding.bands and np.isin(values[..., -1], (0, _opaque(values))).mean() > 0.5:
+        traits |= Trait.ALPHA
+    return _Loaded(values, exif, found.profile, traits=traits)
 
 
 def _read_file(file: IO[bytes], request: _Request) -> Picture:
+    decoding = request.decoding
+    page, found = decoding.page and decoding.page - 1, None
+    if file.read(4) in tiff.SIGNATURES:
+        found = tiff.read_tiff(file, page, stacked=bool(decoding.bands), check=_check_size)
+        if found.values is not None:
+            loaded = _from_tiff(found, found.values, decoding)
+            loaded.traits |= _page_trait(found.pages, decoding)
+            return _finish(loaded, request)
     image = formats.open_picture(file)
-    _check_size(image.size)
-    stored = image.size
-    reduction = 1
+    traits = _page_trait(found.pages if found else formats.frames(image), decoding)
+    if page:
+        image.seek(page)
+    _check_size(*image.size)
+    stored, reduction = image.size, 1
     # libjpeg holds all of a progressive file's coefficients, however small the result.
     held = stored[0] * stored[1] if image.info.get("progressive") else 0
     if image.format in ("JPEG", "MPO") and (drafted := image.draft(None, request.stored_size(_exif(image)))):
@@ -173,37 +261,39 @@ def _read_file(file: IO[bytes], request: _Request) -> Picture:
         # Pillow stretches 2-bit and 4-bit greys to 8 bits, but not the one that is marked transparent.
         if layout in ("L;2", "L;4") and key is not None and key <= (top := 2 ** int(layout[2]) - 1):
             image.info["transparency"] = key * 255 // top
-        deep = _deep_colours(image, file, layout)
-        return _finish(image, deep, request, (stored, reduction) if reduction > 1 else None)
+        loaded = _from_image(image, deep := _deep_colours(image, file, layout))
+        loaded.traits |= (
+            traits | Trait.DEEP_COLOUR * (deep is not None) | Trait.HEIF * (image.format == "HEIF")
+        )
+        loaded.drafted = (stored, reduction) if reduction > 1 else None
+        return _finish(loaded, request)
+
+
+def _page_trait(pages: int, decoding: Decoding) -> Trait:
+    if (decoding.page or 1) > max(pages, 1):
+        raise ValueError(f"page {decoding.page} was asked for, and it has {max(pages, 1)}")
+    return Trait.PAGES if pages > 1 and not decoding.page else Trait(0)
 
 
 def _deep_colours(image: Image.Image, file: IO[bytes], layout: str) -> NDArray[np.uint16] | None:
-    """All 16 bits of several channels. Pillow keeps the high 8, which leaves 12-bit data dark."""
+    """All 16 bits of a PNG's several channels. Pillow keeps the high 8, which leaves 12-bit data dark."""
     if layout == "LA;16B":
         return np.asarray(formats.load_as(file, "RGBA")).view(">u2").astype(np.uint16)
-    channels, _, depth = layout.partition(";")
-    if channels not in ("RGB", "RGBA", "RGBX") or depth not in ("16B", "16L", "16N"):
+    if layout not in ("RGB;16B", "RGBA;16B"):
         return None
-    big_endian = depth == "16B" or (depth == "16N" and sys.byteorder == "big")
     values = np.asarray(image).astype(np.uint16)
     values <<= 8
-    values |= np.asarray(formats.load_as(file, f"{channels};16{'L' if big_endian else 'B'}"))
+    values |= np.asarray(formats.load_as(file, layout.replace("16B", "16L")))
     return values
 
 
-def _finish(
-    image: Image.Image, deep: NDArray[Any] | None, request: _Request, drafted: tuple[Size, int] | None = None
-) -> Picture:
-    """Bring a loaded picture to 8 bits, to sRGB and upright. `deep`, if given, replaces its pixels."""
-    exif, coarseness, peak = _exif(image), formats.coarseness(image), None
-    profile = image.info.get("icc_profile") if request.use_profile else None
-    orientation, wanted = request.orientation(exif), request.stored_size(exif)
-    if deep is None and image.mode.startswith(("I", "F")):
-        deep = np.asarray(image)
-    if deep is not None:
-        peak = peak_of(deep)
-        image = _shallow(image, deep, 1 if peak is None else request.white or white_for(peak))
-    (width, height), reduction = drafted or (image.size, 1)
+def _finish(loaded: _Loaded, request: _Request) -> Picture:
+    """Bring a loaded picture to 8 bits, to sRGB and upright."""
+    image, extent = _in_eight_bits(loaded, request)
+    traits = loaded.traits | Trait.PROFILE * bool(profile_transform(loaded.profile, image.mode))
+    profile = None if request.audit else loaded.profile
+    orientation, wanted = request.orientation(loaded.exif), request.stored_size(loaded.exif)
+    (width, height), reduction = loaded.drafted or (image.size, 1)
     if wanted and image.width * image.height > _HUGE:
         if image.mode not in ("L", "RGB", "CMYK") or image.has_transparency_data:
             image, profile = to_srgb(image, profile), None
@@ -218,18 +308,60 @@ def _finish(
     filled = size[0] / reduction, size[1] / reduction
     left = image.width - filled[0] if orientation in (2, 3, 6, 7) else 0
     top = image.height - filled[1] if orientation in (3, 4, 7, 8) else 0
-    return Picture(
-        image, size, (left, top, left + filled[0], top + filled[1]), peak, coarseness, orientation, exif
+    box = (left, top, left + filled[0], top + filled[1])
+    return Picture(image, size, box, extent, loaded.coarseness, orientation, loaded.exif, traits)
+
+
+def _in_eight_bits(loaded: _Loaded, request: _Request) -> tuple[Image.Image, Extent | None]:
+    values, bands, alpha, extent = loaded.pixels, request.decoding.bands, None, None
+    if isinstance(values, Image.Image):
+        if not bands:
+            return values, None
+        values = np.atleast_3d(np.asarray(values.convert("RGB") if values.mode in ("P", "1") else values))
+    if bands:
+        if max(bands) > values.shape[2]:
+            raise ValueError(f"band {max(bands)} was asked for, and it has {values.shape[2]}")
+        values = values[..., [band - 1 for band in bands]]
+    elif Trait.ALPHA in loaded.traits:
+        values, alpha = values[..., :-1], levels.eight_bits(values[..., -1], 0, _opaque(values))
+    if values.shape[2] not in (1, 3):
+        raise ValueError(
+            f"it has {values.shape[2]} bands; train with `--bands` to pick three, as in `--bands 3,2,1`, or one"
+        )
+    if values.dtype != np.uint8:
+        extent = levels.extent_of(values)
+        values = levels.eight_bits(values, *_range_for(values, extent, request))
+    if Trait.INVERTED in loaded.traits:
+        values = 255 - values
+    image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
+    if alpha is not None:
+        image = Image.merge(f"{image.mode}A", [*image.split(), Image.fromarray(alpha)])
+    return image, extent
+
+
+def _opaque(values: NDArray[Any]) -> int:
+    if values.dtype.kind == "f":
+        return 1 if values[..., -1].max() <= 1 else 255
+    return FULL_WHITE if values.dtype.name == "uint16" else 255
+
+
+def _range_for(values: NDArray[Any], extent: Extent, request: _Request) -> tuple[float, float]:
+    decoding = request.decoding
+    if request.audit:
+        return levels.fitted_range(np.array([extent]))
+    if decoding.deep:
+        if problem := levels.misfit(extent, decoding.black, decoding.white):
+            raise ValueError(problem)
+        return decoding.black, decoding.white
+    white = levels.ordinary_white(values, extent)
+    if decoding.deep is None and (values.dtype.name == "uint16" or not white):
+        return 0, FULL_WHITE
+    if white:
+        return 0, white
+    raise ValueError(
+        f"its {values.dtype} values run from {extent.low:g} to {extent.high:g}, and the model takes 8-bit pictures; "
+        "convert it as the training pictures were converted"
     )
-
-
-def _shallow(image: Image.Image, deep: NDArray[Any], white: int) -> Image.Image:
-    pixels = eight_bits(deep, white)
-    if getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:  # Zero is white.
-        pixels = 255 - pixels
-    if (key := image.info.get("transparency")) is not None:
-        pixels[(np.atleast_3d(deep) == key).all(axis=2)] = 255
-    return Image.fromarray(pixels)
 
 
 def _exif(image: Image.Image) -> Image.Exif:

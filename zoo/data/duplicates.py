@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from zoo.data.decode import TO_UPRIGHT, Picture, Unreadable, read, turned
+from zoo.data.decode import TO_UPRIGHT, Decoding, Picture, Unreadable, read, turned
 from zoo.data.fingerprints import Fingerprints
 from zoo.data.groups import sharing
 from zoo.data.likeness import compared_size, is_copy
@@ -20,9 +20,9 @@ _UNDONE_BY = {6: 8, 8: 6}
 _SERIES = 4
 
 
-def near_copies(sources: Sequence[Source], prints: Fingerprints) -> list[list[int]]:
+def near_copies(sources: Sequence[Source], prints: Fingerprints, decoding: Decoding) -> list[list[int]]:
     """The sets of copies among pictures, as indices. Thumbnails propose pairs, and the pictures decide."""
-    views = _Views(sources, prints)
+    views = _Views(sources, prints, decoding)
     waiting = near_neighbours(views.thumbnails)
     # The largest picture of a set stands for it.
     sets = Partition(len(sources), rank=prints["size"].prod(axis=1, dtype=np.int64).tolist())
@@ -79,8 +79,8 @@ def _sorted(one: int, other: int) -> tuple[int, int]:
 class _Views:
     """Every picture upright, and then, as stored, those that EXIF turns: a copy often loses the tag."""
 
-    def __init__(self, sources: Sequence[Source], prints: Fingerprints) -> None:
-        self._sources, self._prints = sources, prints
+    def __init__(self, sources: Sequence[Source], prints: Fingerprints, decoding: Decoding) -> None:
+        self._sources, self._prints, self._decoding = sources, prints, decoding
         tagged: list[int] = np.flatnonzero(prints["orientation"] > 1).tolist()
         self._as_stored = {index: len(sources) + place for place, index in enumerate(tagged)}
         self.picture = [*range(len(sources)), *tagged]
@@ -115,4 +115,4 @@ class _Views:
 
     def _read(self, view: int, size: tuple[int, int]) -> Picture:
         source, upright = self._sources[self.picture[view]], view < len(self._sources)
-        return read(source, at_least=size, white=None, use_profile=False, upright=upright)
+        return read(source, self._decoding, at_least=size, audit=True, upright=upright)

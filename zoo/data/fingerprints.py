@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from zoo.data.decode import read, reading
+from zoo.data import keypoints
+from zoo.data.decode import Decoding, Picture, read, reading
 from zoo.data.samples import Source
 
 SIDE = 8
@@ -20,7 +21,8 @@ FINGERPRINT = np.dtype(
         ("size", "<u4", 2),
         ("orientation", "u1"),
         ("coarseness", "<f4"),
-        ("peak", "<i8"),  # -1 unless the picture has more than 8 bits.
+        ("extent", "<f8", 3),  # Not numbers unless the picture has more than 8 bits.
+        ("traits", "u1"),
         ("camera", "<u4"),
         ("time", "<f8"),  # In seconds; 0 if not known.
         ("thumbnail", "u1", (SIDE, SIDE, 3)),
@@ -41,21 +43,25 @@ def content_digest(source: Source) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def fingerprint(source: Source) -> bytes:
-    """One `FINGERPRINT`. The whole picture is decoded, so that this raises `Unreadable` if training would."""
-    # Programs that copy a picture often drop its profile and keep its numbers.
-    picture = read(source, at_least=(4 * SIDE, 4 * SIDE), white=None, use_profile=False)
+def audited(source: Source, decoding: Decoding, digest: bytes | None = None) -> Picture:
+    """A picture as the audit sees it. All of it is decoded, so that this raises `Unreadable` if training would."""
+    return read(source, decoding, at_least=(keypoints.SIDE, keypoints.SIDE), audit=True, digest=digest)
+
+
+def fingerprint(picture: Picture, with_keypoints: bool) -> bytes:
+    """One `FINGERPRINT`, and then the picture's keypoints."""
     thumbnail = picture.image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, picture.box)
-    peak = -1 if picture.peak is None else min(picture.peak, 2**62)
     record = (
         picture.size,
         picture.orientation,
         picture.coarseness,
-        peak,
+        picture.extent or (np.nan,) * 3,
+        picture.traits,
         *_shot(picture.exif),
         np.asarray(thumbnail),
     )
-    return np.array(record, FINGERPRINT).tobytes()
+    points = keypoints.keypoints(keypoints.grey_view(picture)).tobytes() if with_keypoints else b""
+    return np.array(record, FINGERPRINT).tobytes() + points
 
 
 def array_fingerprints(pictures: NDArray[np.uint8]) -> Fingerprints:
@@ -64,7 +70,7 @@ def array_fingerprints(pictures: NDArray[np.uint8]) -> Fingerprints:
     rows = _shrinking(height) @ pictures.reshape(count, height, -1).astype(np.float32)
     thumbnails = rows.reshape(count * SIDE, -1) @ np.kron(_shrinking(width).T, np.eye(3, dtype=np.float32))
     result = np.zeros(count, FINGERPRINT)
-    result["size"], result["orientation"], result["peak"] = (width, height), 1, -1
+    result["size"], result["orientation"], result["extent"] = (width, height), 1, np.nan
     result["thumbnail"] = thumbnails.round().reshape(count, SIDE, SIDE, 3)
     return result
 

@@ -51,6 +51,11 @@ def open_picture(file: IO[bytes]) -> ImageFile.ImageFile:
     raise ValueError("not a picture in a known format")
 
 
+def frames(image: Image.Image) -> int:
+    """An animation's. The further pictures of an MPO or HEIC file are previews and depth maps."""
+    return 1 if image.format in ("MPO", "HEIF") else getattr(image, "n_frames", 1)
+
+
 def load(image: Image.Image) -> None:
     """Decode the pixels of a picture from `open_picture`."""
     if tags := getattr(image, "tag_v2", None):
@@ -63,21 +68,17 @@ def load(image: Image.Image) -> None:
 
 
 def raw_mode(image: Image.Image) -> str:
-    """How the file lays out a pixel, such as "RGB;16B". Empty once the picture is loaded."""
+    """How a PNG file lays out a pixel, such as "RGB;16B". Empty once the picture is loaded."""
     tiles = getattr(image, "tile", None)
-    if not tiles or image.format not in ("PNG", "TIFF"):
+    if not tiles or image.format != "PNG":
         return ""
-    arguments = tiles[0].args
-    return arguments if isinstance(arguments, str) else arguments[0]
+    return tiles[0].args
 
 
 def load_as(file: IO[bytes], layout: str) -> Image.Image:
-    """Decode a PNG or TIFF file as if its pixels had another layout of the same length."""
+    """Decode a PNG file as if its pixels had another layout of the same length."""
     image = open_picture(file)
-    image.tile = [
-        tile._replace(args=(layout, *tile.args[1:]) if isinstance(tile.args, tuple) else layout)
-        for tile in image.tile
-    ]
+    image.tile = [tile._replace(args=layout) for tile in image.tile]
     load(image)
     return image
 

@@ -1,15 +1,14 @@
 """The first stage of preprocessing: how a picture of any size is brought to the network's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zoo.data.colour import FULL_WHITE
-from zoo.data.decode import decode
+from zoo.data.decode import Decoding, Picture, read
 
 _PARTS = 10_000
 """A region's edges are rounded to this many parts, so that every runtime finds them in whole numbers."""
@@ -18,7 +17,7 @@ _DRAFT_MARGIN = 1.4
 
 
 @dataclass(frozen=True)
-class Geometry:
+class Geometry(Decoding):
     """Plain data, kept in the ONNX file's metadata."""
 
     width: int
@@ -28,8 +27,8 @@ class Geometry:
     """The part that is used: left, top, right and bottom, as fractions of the picture."""
     fill: int = 128
     """The grey level of padding."""
-    white: int = FULL_WHITE
-    """The value that means white in a 16-bit picture."""
+    draft: bool = field(default=True, kw_only=True)
+    """Whether a large JPEG may be decoded at a reduced size. That is faster, but can turn a fine pattern into moiré."""
 
     @property
     def edges(self) -> tuple[float, float, float, float]:
@@ -55,20 +54,36 @@ class Geometry:
         return start, end, _proportioned(extent, target).clip(1, target) if self.fit == "pad" else target
 
     def read(self, source: Any) -> Image.Image:
+        return self.decoded(source).image
+
+    def decoded(self, source: Any, digest: bytes | None = None) -> Picture:
         """Decode a picture, no larger than is needed."""
         left, top, right, bottom = self.edges
         needed = (self.width / (right - left), self.height / (bottom - top))
         width, height = (math.ceil(side * _DRAFT_MARGIN) for side in needed)
-        return decode(source, at_least=(width, height), white=self.white)
+        return read(source, self, at_least=(width, height) if self.draft else None, digest=digest)
+
+    def pixels(self, picture: Picture) -> NDArray[np.uint8]:
+        """As `apply`. A picture that was decoded at a reduced size is cut where the whole one would be."""
+        reduction = picture.size[0] / (picture.box[2] - picture.box[0])
+        return self._fitted(picture.image, picture.size, picture.box[:2], reduction)
 
     def apply(self, picture: Image.Image) -> NDArray[np.uint8]:
         """The picture at the network's size, as `[height, width, 3]`."""
-        (top, left), (bottom, right), (height, width) = self.plan(np.array([picture.height, picture.width]))
-        if (right - left, bottom - top) != picture.size:
+        return self._fitted(picture, picture.size, (0, 0), 1)
+
+    def _fitted(
+        self, picture: Image.Image, size: tuple[int, int], corner: tuple[float, float], reduction: float
+    ) -> NDArray[np.uint8]:
+        start, end, (height, width) = self.plan(np.array(size[::-1]))
+        box = (np.array([start[::-1], end[::-1]]) / reduction + corner).clip(0, picture.size)
+        first, last = np.floor(box[0]).astype(int), np.ceil(box[1]).astype(int)
+        if (extent := tuple((last - first).tolist())) != picture.size:
             # Pillow's own `crop` refuses the largest photographs.
-            extent = (right - left, bottom - top)
-            picture = picture.transform(extent, Image.Transform.EXTENT, (left, top, right, bottom))
-        picture = picture.resize((width, height), Image.Resampling.BICUBIC)
+            picture = picture.transform(extent, Image.Transform.EXTENT, (*first, *last))
+        picture = picture.resize(
+            (width, height), Image.Resampling.BICUBIC, tuple((box - first).ravel().tolist())
+        )
         if picture.size != (self.width, self.height):
             canvas = Image.new("RGB", (self.width, self.height), (self.fill,) * 3)
             canvas.paste(picture, ((self.width - width) // 2, (self.height - height) // 2))
@@ -76,9 +91,9 @@ class Geometry:
         return np.asarray(picture)
 
 
-def as_input(source: Any, geometry: Geometry | None) -> NDArray[Any]:
+def as_input(source: Any, geometry: Geometry | None, digest: bytes | None = None) -> NDArray[Any]:
     """A picture at the network's size or, with no geometry, a table's row."""
-    return geometry.apply(geometry.read(source)) if geometry else np.asarray(source, np.float32)
+    return geometry.pixels(geometry.decoded(source, digest)) if geometry else np.asarray(source)
 
 
 def _proportioned(shape: Any, bounds: Any) -> Any:

@@ -19,6 +19,7 @@ BURST_GAP = 10.0
 _MOST_OF_A_CLASS = 0.8
 _LONG_RUN = 10
 _STRETCHES = 5
+_MOST_VERSIONS = 10
 
 
 def sharing(keys: Iterable[Hashable | None]) -> list[list[int]]:
@@ -30,7 +31,7 @@ def sharing(keys: Iterable[Hashable | None]) -> list[list[int]]:
     return list(members.values())
 
 
-def named_groups(samples: Sequence[Sample], by: str) -> list[list[int]]:
+def named_groups(samples: Sequence[Sample], by: str, *, quiet: bool = False) -> list[list[int]]:
     """The groups that `--group` names: by a column, by `subfolder`, or by a pattern in the file's name."""
     columns = sorted({name for sample in samples for name in sample.fields or ()})
     column = (
@@ -51,7 +52,8 @@ def named_groups(samples: Sequence[Sample], by: str) -> list[list[int]]:
             f"--group {by!r} matches nothing.{did_you_mean(by, {*columns, 'subfolder'} - {by})} "
             f"Give {choices}'subfolder', or a regular expression that matches file names{example}."
         )
-    if alone := [sample.id for sample, key in zip(samples, keys, strict=True) if key is None]:
+    alone = [sample.id for sample, key in zip(samples, keys, strict=True) if key is None]
+    if alone and not quiet:
         notice(f"--group {by!r} gives no group to {counted(len(alone), 'sample')}: {some(alone, 3)}.")
     return groups
 
@@ -70,6 +72,15 @@ def _matches(samples: Sequence[Sample], expression: str) -> list[Hashable | None
 
 def _file_name(sample: Sample) -> str:
     return sample.source.name if isinstance(sample.source, Path) else sample.id
+
+
+def exported_versions(samples: Sequence[Sample]) -> list[list[int]]:
+    """The files that Roboflow made of one picture, as in `x_jpg.rf.HASH.jpg`. Many with one name are not."""
+    stems = (_file_name(sample).partition(".rf.") for sample in samples)
+    keys = (
+        (stem, sample.label) if mark else None for (stem, mark, _), sample in zip(stems, samples, strict=True)
+    )
+    return [members for members in sharing(keys) if len(members) <= _MOST_VERSIONS]
 
 
 def bursts(
@@ -93,7 +104,7 @@ def bursts(
             runs.append([index])
 
     totals = Counter(sample.label for sample in train)
-    whole, stretches, cut_classes = [], [], []
+    whole, stretches = [], []
     for run in runs:
         shots = [index for index in run if index < len(train)]
         held = Counter(train[index].label for index in shots)
@@ -101,16 +112,9 @@ def bursts(
         if len(shots) >= _LONG_RUN and (cut := {label for label in filled if held[label] >= _STRETCHES}):
             for places in sharing(train[i].label if train[i].label in cut else None for i in shots):
                 stretches += _stretches([shots[place] for place in places], times)
-            cut_classes += [str(label) for label in cut]
             run = [index for index in run if index >= len(train) or train[index].label not in cut]
         if len({digests[index] for index in run}) > 1:
             whole.append(run)
-    if cut_classes:
-        notice(
-            f"One camera shot nearly all of {some(sorted(cut_classes))} in an unbroken run. It was cut into "
-            f"{_STRETCHES} stretches of time for each class so that it can be split. Pictures from "
-            "another occasion would give a more trustworthy accuracy."
-        )
     return whole, stretches
 
 

@@ -1,6 +1,7 @@
 """Which thumbnails are close enough to be worth a closer look, in time that grows as n log n."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ _STANDS_OUT = 1.6
 _TREES = 4
 _LEAF = 400
 _ONE_LEAF = 2500
+_TRIED_ROWS, _BLOCK = 32, 2048
 
 
 def near_neighbours(thumbnails: NDArray[np.uint8]) -> dict[int, list[int]]:
@@ -21,7 +23,7 @@ def near_neighbours(thumbnails: NDArray[np.uint8]) -> dict[int, list[int]]:
     count = len(thumbnails)
     crowd = np.full(count, np.inf, np.float32)
     found = [np.empty((0, 3), np.float32)]
-    for leaf in _leaves(thumbnails):
+    for leaf in leaves(thumbnails, _TREES, _LEAF):
         points = thumbnails[leaf].astype(np.float32)
         points -= points.mean(axis=0).round()
         lengths = np.einsum("ij,ij->i", points, points)
@@ -47,20 +49,24 @@ def near_neighbours(thumbnails: NDArray[np.uint8]) -> dict[int, list[int]]:
     return neighbours
 
 
-def _leaves(thumbnails: NDArray[np.uint8]) -> Iterator[NDArray[np.intp]]:
-    """Halve the rows by random planes until few are left, several times over. Close rows seldom part."""
-    everything = np.arange(len(thumbnails))
+def leaves(points: NDArray[Any], trees: int, size: int) -> Iterator[NDArray[np.intp]]:
+    """A random-projection forest: each tree halves the rows by random planes, and close rows seldom part."""
+    everything = np.arange(len(points))
     if len(everything) <= _ONE_LEAF:
         yield from [everything] if len(everything) > 1 else []
         return
     random = np.random.default_rng(0)
-    pending = [everything] * _TREES
+    pending = [everything] * trees
     while pending:
         rows = pending.pop()
-        if len(rows) <= _LEAF:
+        if len(rows) <= size:
             yield rows
             continue
-        one, other = thumbnails[random.choice(rows, 2, replace=False)].astype(np.float32)
-        blocks = np.array_split(rows, len(rows) // 2048 + 1)
-        heights = np.concatenate([thumbnails[block].astype(np.float32) @ (one - other) for block in blocks])
-        pending += np.array_split(rows[np.argsort(heights, kind="stable")], 2)
+        # A step of power iteration turns a random direction towards one in which the rows are spread.
+        some = points[rows[random.integers(len(rows), size=_TRIED_ROWS)]].astype(np.float32)
+        some -= some.mean(0)
+        direction = some.T @ (some @ some[0])
+        blocks = (rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK))
+        heights = np.concatenate([points[block].astype(np.float32) @ direction for block in blocks])
+        order, half = np.argpartition(heights, len(rows) // 2), len(rows) // 2
+        pending += [rows[order[:half]], rows[order[half:]]]

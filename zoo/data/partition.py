@@ -9,6 +9,7 @@ class Partition:
 
     def __init__(self, count: int, rank: Sequence[int] | None = None) -> None:
         self._parent = list(range(count))
+        self._sizes = [1] * count
         self._rank = range(count) if rank is None else rank
 
     def find(self, member: int) -> int:
@@ -20,8 +21,12 @@ class Partition:
 
     def join(self, members: Iterable[int]) -> None:
         heads = sorted({self.find(member) for member in members}, key=lambda head: (self._rank[head], head))
-        for head in heads:
+        for head in heads[:-1]:
             self._parent[head] = heads[-1]
+            self._sizes[heads[-1]] += self._sizes[head]
+
+    def size(self, member: int) -> int:
+        return self._sizes[self.find(member)]
 
     def parts(self) -> list[list[int]]:
         members = defaultdict(list)

@@ -1,28 +1,38 @@
-"""One threaded pass over all samples, for their hashes and fingerprints."""
+"""One threaded pass over all samples, for their hashes and fingerprints, and the cached searches among them."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
+import cv2
 import numpy as np
 import PIL
 
 from zoo.cache import Store
-from zoo.data.decode import Unreadable
+from zoo.data.decode import Decoding, Unreadable
 from zoo.data.duplicates import near_copies
-from zoo.data.fingerprints import FINGERPRINT, Fingerprints, array_fingerprints, content_digest, fingerprint
+from zoo.data.fingerprints import (
+    FINGERPRINT,
+    Fingerprints,
+    array_fingerprints,
+    audited,
+    content_digest,
+    fingerprint,
+)
 from zoo.data.groups import sharing
+from zoo.data.keypoints import KEYPOINT, Keypoints
+from zoo.data.related import Related, related
 from zoo.data.samples import Source, is_row
 from zoo.parallel import ordered_map
 from zoo.progress import bar
 from zoo.resources import cpu_count
 
-# Raise the number with any change to decoding, fingerprints or what counts as a copy.
-_VERSION = f"survey 2 {PIL.__version__} ".encode()
-_FILES_A_BATCH = 64
-_ARRAYS_A_BATCH = 256
+# Raise the number with any change to decoding, fingerprints or what counts as a copy or as related.
+_VERSION = f"survey 3 {PIL.__version__} {cv2.__version__}"
+_BATCH = 64
 _SMALL_ARRAY = 128
 
 
@@ -30,17 +40,34 @@ _SMALL_ARRAY = 128
 class Scan:
     """An entry for each source. A table's rows have blank fingerprints."""
 
+    sources: Sequence[Source]
+    decoding: Decoding
     digests: list[bytes]
     prints: Fingerprints
+    points: list[Keypoints]
     failures: dict[int, str]
     """Why a source can't be read."""
 
+    def at(self, indices: list[int]) -> "Scan":
+        """The entries of some readable sources."""
+        sources, digests = [self.sources[i] for i in indices], [self.digests[i] for i in indices]
+        return Scan(
+            sources, self.decoding, digests, self.prints[indices], [self.points[i] for i in indices], {}
+        )
 
-def scan(sources: Sequence[Source], store: Store) -> Scan:
-    result = Scan([b""] * len(sources), np.zeros(len(sources), FINGERPRINT), {})
-    most = _ARRAYS_A_BATCH if all(map(_is_small_array, sources)) else _FILES_A_BATCH
-    size = max(1, min(most, len(sources) // (4 * cpu_count())))
-    batches = (range(start, min(start + size, len(sources))) for start in range(0, len(sources), size))
+    def key(self, *facts: object) -> bytes:
+        return hashlib.sha256(
+            repr((_VERSION, self.decoding.bands, self.decoding.page, facts)).encode()
+        ).digest()
+
+
+def scan(sources: Sequence[Source], decoding: Decoding, store: Store, *, with_keypoints: bool) -> Scan:
+    count = len(sources)
+    prints = np.zeros(count, FINGERPRINT)
+    prints["extent"] = np.nan
+    result = Scan(sources, decoding, [b""] * count, prints, [np.zeros(0, KEYPOINT)] * count, {})
+    size = max(1, min(_BATCH, count // (4 * cpu_count())))
+    batches = (range(start, min(start + size, count)) for start in range(0, count, size))
     # Batches look at this, so that Ctrl-C waits for one picture and not for all of them.
     stopped = False
 
@@ -57,29 +84,32 @@ def scan(sources: Sequence[Source], store: Store) -> Scan:
                 if not is_row(sources[index]):
                     pictures.append(index)
         arrays = cast("list[np.ndarray]", [sources[index] for index in pictures])
-        if all(map(_is_small_array, arrays)) and len({array.shape for array in arrays}) == 1:
-            result.prints[pictures] = array_fingerprints(np.stack(arrays))
+        if not with_keypoints and all(map(_is_small_array, arrays)) and len({a.shape for a in arrays}) == 1:
+            prints[pictures] = array_fingerprints(np.stack(arrays))
         elif pictures:
             decode_batch(pictures)
         return len(batch)
 
     def decode_batch(batch: list[int]) -> None:
-        keys = [_key(b"fingerprint", result.digests[index]) for index in batch]
+        keys = [result.key(result.digests[index], with_keypoints) for index in batch]
         new = []
         for index, key, value in zip(batch, keys, store.get_many(keys), strict=True):
             if stopped:
                 return
             try:
                 if value is None:
-                    value = fingerprint(sources[index])
+                    value = fingerprint(
+                        audited(sources[index], decoding, result.digests[index]), with_keypoints
+                    )
                     new.append((key, value))
-                result.prints[index] = np.frombuffer(value, FINGERPRINT)[0]
+                prints[index] = np.frombuffer(value, FINGERPRINT, 1)[0]
+                result.points[index] = np.frombuffer(value, KEYPOINT, offset=FINGERPRINT.itemsize)
             except Unreadable as error:
                 result.failures[index] = error.reason
         store.put_many(new)
 
     try:
-        with bar("Checking the data", len(sources)) as advance:
+        with bar("Checking the data", count) as advance:
             for done in ordered_map(scan_batch, batches):
                 advance(done)
     finally:
@@ -96,26 +126,47 @@ def _is_small_array(source: Source) -> bool:
     )
 
 
-def copies(
-    sources: Sequence[Source], digests: Sequence[bytes], prints: Fingerprints, store: Store
-) -> list[list[int]]:
-    """The sets of exact and near copies among readable sources, as indices."""
+@contextmanager
+def opencv_on_one_thread() -> Iterator[None]:
+    """Each core has a picture of its own here, and OpenCV's idle workers would spin on them."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)
+
+
+def look_alikes(found: Scan, labels: Sequence[str | None], store: Store) -> tuple[list[list[int]], Related]:
+    """The sets of exact and near copies among readable pictures, and the sets of related ones, as indices.
+
+    A table's rows are neither: equal rows are what a few columns of few values must give.
+    """
+    is_picture = (found.prints["size"][:, 0] > 0).tolist()
     # In the order of their hashes, so that neither names nor order can change the result.
-    exact = sorted(sharing(digests), key=lambda same: digests[same[0]])
-    is_picture = (prints["size"][:, 0] > 0).tolist()
-    pictures = [same for same in exact if is_picture[same[0]]]
-    firsts = [same[0] for same in pictures]
-    key = _key(b"copies", b"".join(digests[index] for index in firsts))
-    near: list[list[int]] = []
-    if len(firsts) > 1:
+    exact = sharing(digest if is_picture[index] else None for index, digest in enumerate(found.digests))
+    exact.sort(key=lambda same: found.digests[same[0]])
+    if not exact:
+        return [], Related([], [])
+    distinct = found.at([same[0] for same in exact])
+    classes = [min(labels[index] or "" for index in same) for same in exact]
+
+    def cached(search: Callable[[], object], *facts: object) -> Any:
+        key = distinct.key(hashlib.sha256(b"".join(distinct.digests)).digest(), facts)
         if (known := store.get_many([key])[0]) is None:
-            known = json.dumps(near_copies([sources[index] for index in firsts], prints[firsts])).encode()
-            store.put_many([(key, known)])
-        near = json.loads(known)
-    joined = [sorted(index for place in places for index in pictures[place]) for places in near]
-    taken = {index for members in joined for index in members}
-    return sorted(joined + [same for same in exact if len(same) > 1 and same[0] not in taken])
+            store.put_many([(key, known := json.dumps(search()).encode())])
+        return json.loads(known)
 
+    def unfolded(sets: list[list[int]]) -> list[list[int]]:
+        return [sorted(index for place in places for index in exact[place]) for places in sets]
 
-def _key(kind: bytes, content: bytes) -> bytes:
-    return hashlib.sha256(_VERSION + kind + content).digest()
+    near = unfolded(cached(lambda: near_copies(distinct.sources, distinct.prints, found.decoding)))
+    taken = {index for members in near for index in members}
+    copies = sorted(near + [same for same in exact if len(same) > 1 and same[0] not in taken])
+    if not any(map(len, distinct.points)):
+        return copies, Related([], [])
+    sets, one_scene = cached(
+        lambda: related(distinct.points, classes, lambda i: audited(distinct.sources[i], found.decoding)),
+        classes,
+    )
+    return copies, Related(sorted(unfolded(sets)), [label for label in one_scene if label])

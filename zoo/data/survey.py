@@ -1,24 +1,23 @@
 """What is known before any training: what can't be read, what is a copy, what belongs together."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 
 import numpy as np
 
 from zoo.cache import Store
-from zoo.data.colour import FULL_WHITE, white_for
+from zoo.data.decode import Decoding, Trait, Unreadable, read
 from zoo.data.fingerprints import Fingerprints, content_digest
-from zoo.data.groups import bursts, named_groups, sharing
+from zoo.data.groups import bursts, exported_versions, named_groups, sharing
+from zoo.data.levels import Extent, misfit
 from zoo.data.partition import Partition
 from zoo.data.samples import Dataset, Sample, Skipped
-from zoo.data.scanning import copies, scan
+from zoo.data.scanning import Scan, look_alikes, opencv_on_one_thread, scan
+from zoo.data.settling import settled_decoding
 from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo.text import counted, some
-
-_EARLIER = {"train": set(), "valid": {"train"}, "test": {"train", "valid"}}
 
 
 @dataclass(frozen=True)
@@ -27,76 +26,132 @@ class Survey:
 
     dataset: Dataset
     """Without its unreadable files, which are in `skipped`. Each sample of the three splits has a group."""
-    white: int
-    """The value that means white in the model's 16-bit pictures."""
+    decoding: Decoding
+    traits: Trait
+    """All that any of the pictures has."""
     typical_size: tuple[int, int]
     """The training pictures' median width and height. Zeros for a table."""
     duplicates: list[list[Sample]]
     """The sets of exact and near copies, over all splits."""
     conflicts: list[list[Sample]]
     """The sets of copies that have more than one label."""
+    related: list[list[Sample]]
+    """The sets of versions of one picture, or frames of one clip, that are more than copies."""
     leaks: list[list[Sample]]
-    """The sets of copies that are in more than one split."""
+    """The sets of copies or related pictures that are in more than one split."""
+    one_scene: list[str]
+    """The classes that are split although all their pictures show one scene, or come from one run of shots."""
     grouping: str
     """As in "12 sets of copies and 3 bursts kept together". Empty if every sample stands alone."""
-    _leaked: dict[str, set[Sample]] = field(repr=False)
+    _kin: list[list[Sample]] = field(repr=False)
     _digests: dict[Hashable, bytes] = field(repr=False)
 
     def digest(self, sample: Sample) -> bytes:
         """A hash of the sample's content."""
         return self._digests.get(_identity(sample)) or content_digest(sample.source)
 
-    def leaked(self, split: str) -> set[Sample]:
-        """The split's samples that have a copy, or a member of their named group, in an earlier split."""
-        return self._leaked[split]
+    def seen(self, learnt: Iterable[Sample]) -> set[Sample]:
+        """These samples, with their copies, their related pictures and the members of their named groups."""
+        own = set(learnt)
+        return own.union(*(members for members in self._kin if not own.isdisjoint(members)))
 
 
-def survey(dataset: Dataset, group: str | None = None, *, unlabelled: bool = False) -> Survey:
+def survey(
+    dataset: Dataset,
+    group: str | None = None,
+    decoding: Decoding | None = None,
+    *,
+    settle: bool = True,
+    find_related: bool = True,
+    unlabelled: bool = False,
+) -> Survey:
     """Read every sample once. `group` is a column, "subfolder" or a regular expression on file names.
 
-    Unlabelled pictures play no part in training, so they are tried only if `unlabelled` is set.
+    With `settle`, the training pictures complete `decoding`. Without, it is a finished model's. Unlabelled pictures
+    play no part in training, so they are tried only if `unlabelled` is set.
     """
+    decoding = decoding or Decoding()
     samples = [sample for split in dataset.splits.values() for sample in split]
     splits = [name for name, split in dataset.splits.items() for _ in split]
     # Before the pass, so that a mistake in `group` is reported at once.
     named = sharing(sample.group for sample in samples) + (named_groups(samples, group) if group else [])
-    with Store() as store:
-        found = scan([sample.source for sample in samples], store)
-        skipped = [Skipped(samples[index].id, reason) for index, reason in sorted(found.failures.items())]
-        readable = [index not in found.failures for index in range(len(samples))]
-        samples, splits = list(compress(samples, readable)), list(compress(splits, readable))
-        digests, prints = list(compress(found.digests, readable)), found.prints[np.array(readable, bool)]
-        copy_sets = copies([sample.source for sample in samples], digests, prints, store)
+    with Store() as store, opencv_on_one_thread():
+        found = scan([sample.source for sample in samples], decoding, store, with_keypoints=find_related)
+        if settle:
+            train = [i for i in range(len(dataset.train) or len(samples)) if i not in found.failures]
+            decoding = settled_decoding(decoding, [samples[i] for i in train], found.prints[train])
+        failures = found.failures | _out_of_range(found, decoding)
+        skipped = [Skipped(samples[index].id, reason) for index, reason in sorted(failures.items())]
+        readable = [index for index in range(len(samples)) if index not in failures]
+        samples, splits, found = (
+            [samples[i] for i in readable],
+            [splits[i] for i in readable],
+            found.at(readable),
+        )
+        copies, (versions, one_scene) = look_alikes(found, [sample.label for sample in samples], store)
         others = dataset.unlabelled
-        failures = scan([sample.source for sample in others], store).failures if unlabelled else {}
+        failures = (
+            scan([sample.source for sample in others], decoding, store, with_keypoints=False).failures
+            if unlabelled
+            else {}
+        )
         skipped += [Skipped(others[index].id, reason) for index, reason in sorted(failures.items())]
 
-    place = (np.cumsum(readable) - 1).tolist()
-    named = [[place[index] for index in members if readable[index]] for members in named]
+    place = {index: position for position, index in enumerate(readable)}
+    named = [[place[index] for index in members if index in place] for members in named]
     n_train = splits.count("train")
-    whole_bursts, stretches = bursts(samples[:n_train], prints, digests)
-    samples = _grouped(samples, digests, [*copy_sets, *named, *whole_bursts, *stretches])
-    _check_groups(samples[:n_train], group)
+    whole_bursts, stretches = bursts(samples[:n_train], found.prints, found.digests)
+    alike = _joined(len(samples), [*copies, *versions, *exported_versions(samples)])
+    only_copies = set(map(tuple, copies))
+    versions = [members for members in alike if tuple(members) not in only_copies]
+    samples = _grouped(samples, found.digests, [*alike, *named, *whole_bursts, *stretches])
+    if settle:
+        _check_groups(samples[:n_train], group)
+    if len(paged := np.flatnonzero(found.prints["traits"] & Trait.PAGES)):
+        names = some([samples[index].id for index in paged], 3)
+        notice(f"Only the first page or frame is used of {counted(len(paged), 'picture')}: {names}.")
+
+    def of(sets: Iterable[list[int]]) -> list[list[Sample]]:
+        return [[samples[index] for index in members] for members in sets]
+
     by_split = {
-        name: [s for s, split in zip(samples, splits, strict=True) if split == name] for name in _EARLIER
+        name: [s for s, own in zip(samples, splits, strict=True) if own == name] for name in dataset.splits
     }
-    duplicates = [[samples[index] for index in members] for members in copy_sets]
     return Survey(
-        dataset=Dataset(
-            **by_split,
+        dataset=replace(
+            dataset,
+            **by_split,  # type: ignore[arg-type]
             unlabelled=[sample for index, sample in enumerate(others) if index not in failures],
             skipped=[*dataset.skipped, *skipped],
-            columns=dataset.columns,
         ),
-        white=_white(prints[:n_train]),
-        typical_size=_typical_size(prints[: n_train or None]),
-        duplicates=duplicates,
-        conflicts=[same for same in duplicates if len({sample.label for sample in same}) > 1],
-        leaks=list(compress(duplicates, (len({splits[i] for i in members}) > 1 for members in copy_sets))),
-        grouping=_phrase(copy_sets, whole_bursts, stretches, named),
-        _leaked=_leaked(samples, splits, [*copy_sets, *named]),
-        _digests=dict(zip(map(_identity, samples), digests, strict=True)),
+        decoding=decoding,
+        traits=Trait(int(np.bitwise_or.reduce(found.prints["traits"]))),
+        typical_size=_typical_size(found.prints[: n_train or None]),
+        duplicates=of(copies),
+        conflicts=[same for same in of(copies) if len({sample.label for sample in same}) > 1],
+        related=of(versions),
+        leaks=of(members for members in alike if len({splits[index] for index in members}) > 1),
+        one_scene=sorted(map(str, {*one_scene, *(samples[members[0]].label for members in stretches)})),
+        grouping=_phrase(
+            [m for m in alike if tuple(m) in only_copies], versions, whole_bursts, stretches, named
+        ),
+        _kin=of(_joined(len(samples), [*alike, *named])),
+        _digests=dict(zip(map(_identity, samples), found.digests, strict=True)),
     )
+
+
+def _out_of_range(found: Scan, decoding: Decoding) -> dict[int, str]:
+    """The deep pictures that the model's range can't show, with the reason."""
+    reasons = {}
+    for index in np.flatnonzero(~np.isnan(found.prints["extent"][:, 0])).tolist():
+        try:
+            if not decoding.deep:  # what an ordinary model takes depends on the values' type too
+                read(found.sources[index], decoding)
+            elif reason := misfit(Extent(*found.prints["extent"][index]), decoding.black, decoding.white):
+                reasons[index] = reason
+        except Unreadable as error:
+            reasons[index] = error.reason
+    return reasons
 
 
 def _identity(sample: Sample) -> Hashable:
@@ -104,14 +159,22 @@ def _identity(sample: Sample) -> Hashable:
     return id(sample.source) if isinstance(sample.source, np.ndarray) else sample.source
 
 
-def _grouped(samples: Sequence[Sample], digests: Sequence[bytes], sets: list[list[int]]) -> list[Sample]:
-    """Join the sets that overlap. A group is named by its content, so moving the data changes no split."""
-    partition = Partition(len(samples))
+def _joined(count: int, sets: Iterable[list[int]]) -> list[list[int]]:
+    """The sets of two or more that are left once those that overlap are joined."""
+    partition = Partition(count)
     for members in sets:
         partition.join(members)
-    names = [""] * len(samples)
-    for members in partition.parts():
-        name = min(digests[index] for index in members)[:12].hex()
+    return [members for members in partition.parts() if len(members) > 1]
+
+
+def _grouped(samples: Sequence[Sample], digests: Sequence[bytes], sets: list[list[int]]) -> list[Sample]:
+    """A group is named by its content, so moving the data changes no split. Equal rows are numbered."""
+    names, met = [], Counter[bytes]()
+    for digest in digests:
+        names.append(f"{digest[:12].hex()}{met[digest] or ''}")
+        met[digest] += 1
+    for members in _joined(len(samples), sets):
+        name = min(names[index] for index in members)
         for index in members:
             names[index] = name
     return [replace(sample, group=name) for sample, name in zip(samples, names, strict=True)]
@@ -128,36 +191,9 @@ def _check_groups(train: Sequence[Sample], by: str | None) -> None:
         )
     if stuck := sorted(name for name, own in groups.items() if name and len(own) > 1 and len(set(own)) == 1):
         notice(
-            f"All training samples of {some(stuck)} belong together, as copies, a burst or a group, so no "
+            f"All training samples of {some(stuck)} belong together, as related pictures or a group, so no "
             "split can both learn and measure such a class. Add samples from another source."
         )
-
-
-def _leaked(
-    samples: Sequence[Sample], splits: Sequence[str], sets: list[list[int]]
-) -> dict[str, set[Sample]]:
-    leaked: dict[str, set[Sample]] = {name: set() for name in _EARLIER}
-    for members in sets:
-        present = {splits[index] for index in members}
-        for index in members:
-            if present & _EARLIER[splits[index]]:
-                leaked[splits[index]].add(samples[index])
-    return leaked
-
-
-def _white(prints: Fingerprints) -> int:
-    peaks = prints["peak"][(prints["peak"] >= 0) & prints["size"].any(axis=1)]
-    if not len(peaks):
-        return FULL_WHITE
-    brightest, usual = white_for(int(peaks.max())), white_for(int(np.quantile(peaks, 0.9, method="higher")))
-    # A stuck pixel, or a few files from another sensor, must not turn all the rest black.
-    if brightest < 8 * usual:
-        return brightest
-    clipped = counted(int((peaks > usual).sum()), "picture")
-    notice(
-        f"{usual:,} is taken as white, as in most of the pictures. Brighter values are clipped in {clipped}."
-    )
-    return usual
 
 
 def _typical_size(prints: Fingerprints) -> tuple[int, int]:
@@ -168,6 +204,7 @@ def _typical_size(prints: Fingerprints) -> tuple[int, int]:
 def _phrase(*kinds: list[list[int]]) -> str:
     nouns = [
         ("set of copies", "sets of copies"),
+        ("set of related pictures", "sets of related pictures"),
         ("burst", "bursts"),
         ("stretch of an unbroken run", "stretches of unbroken runs"),
         ("named group", "named groups"),

@@ -34,16 +34,19 @@ class Converted(NamedTuple):
         return self.session.run(None, {name: inputs[int(name.rpartition("_")[2])].numpy() for name in names})
 
 
-def convert(module: nn.Module, examples: Sequence[Tensor], name: str) -> Converted:
-    """`module` returns a tuple, and `examples` are batches of two or more.
-
-    The model's inputs are `NAME_input_0` and so on, and its outputs `NAME_output_0` and so on.
-    """
+def check_size(module: nn.Module) -> None:
     weights = sum(tensor.nbytes for tensor in module.state_dict().values())
     if weights > _LARGEST_FILE:
         raise ZooError(
             f"The weights take {weights / 1e9:.1f} GB, and one ONNX file holds 2. Use a smaller backbone."
         )
+
+
+def convert(module: nn.Module, examples: Sequence[Tensor], name: str, *, exact: bool = True) -> Converted:
+    """`module` returns a tuple, and `examples` are batches of two or more. If not `exact`, it need only run.
+
+    The model's inputs are `NAME_input_0` and so on, and its outputs `NAME_output_0` and so on.
+    """
     single = [example[:1] for example in examples]
     with torch.no_grad():
         expected = module.eval()(*single)
@@ -62,7 +65,7 @@ def convert(module: nn.Module, examples: Sequence[Tensor], name: str) -> Convert
         except Exception as error:  # exporters and runtimes raise errors of every kind
             problem = str(error.__cause__ or error).strip().partition("\n")[0]
             continue
-        if gap <= TOLERANCE:
+        if gap <= TOLERANCE or not exact:
             return converted
         problem = f"its outputs differ from PyTorch's by {gap:.2g} of their size"
     raise ZooError(f"The network can't be exported to ONNX: {problem}. Use another backbone or layer.")

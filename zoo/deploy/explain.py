@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
-from zoo.data.decode import Decodable
 from zoo.data.geometry import Geometry
 from zoo.deploy.predictor import Prediction, Predictor
 from zoo.errors import UsageError, did_you_mean
-from zoo.files import whole_file
+from zoo.outputs import Output, marked
 from zoo.progress import bar, notice, shown
 
 _CELLS = 49
@@ -24,6 +23,7 @@ _SIDE = 640
 """The longer side of the heat map."""
 _SLIGHT = 0.05
 """A change in log odds that is not worth full colour, even if it is the largest."""
+_MARK = "zoograft heat map"
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 _WARM = np.array([(200, 20, 40), (240, 70, 20), (255, 160, 0), (255, 235, 80)])
 _COOL = np.array([40, 120, 255])
@@ -50,12 +50,14 @@ def explain(
     output: str | os.PathLike[str] | None = None,
     *,
     label: str | None = None,
+    force: bool = False,
     device: str | None = None,
     progress: bool = False,
 ) -> Explanation:
     """Write a heat map of the evidence for the model's answer, or for `label`.
 
-    `output` is a file or an existing folder, by default the current one. In a folder no file is replaced.
+    `output` is a file or an existing folder, by default the current one. In a folder no file is replaced, and
+    elsewhere only an earlier heat map is, unless `force` is given.
     """
     with shown(progress):
         predictor = model if isinstance(model, Predictor) else Predictor(model, device)
@@ -69,7 +71,10 @@ def explain(
         source = image if isinstance(image, Image.Image | np.ndarray) else Path(image).expanduser()
         if isinstance(source, Path) and not source.is_file():
             raise UsageError(f"{source} is not a file. Give one picture.")
-        path = _destination(source, Path(output or ".").expanduser())
+        name = source if isinstance(source, Path) else getattr(source, "filename", "")
+        path = _destination(name, Path(output or ".").expanduser())
+        file = Output(path, marked("an earlier heat map", _MARK), force)
+        file.check([name, predictor.path])
 
         picture = geometry.read(source)
         [prediction] = predictor.predict([source])
@@ -80,19 +85,18 @@ def explain(
 
         view = _scaled(picture, _SIDE / max(picture.size))
         heat, seen = _spread(cells, geometry, view)
-        with whole_file(path) as partial:
-            _painted(view, heat, seen).save(partial, quality=92)
+        with file.written() as partial:
+            exif = Image.Exif()
+            exif[ExifTags.Base.Software] = _MARK
+            _painted(view, heat, seen).save(partial, quality=92, exif=exif)
         return Explanation(prediction, label, heat, path)
 
 
-def _destination(source: Decodable, output: Path) -> Path:
-    name = source if isinstance(source, Path) else getattr(source, "filename", "")
+def _destination(name: str | Path, output: Path) -> Path:
     if output.is_dir():
         stem = f"{Path(name).stem[:50] or 'picture'}-heatmap"
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         return next(path for name in names if not (path := output / f"{name}.png").exists())
-    if name and output.exists() and Path(name).exists() and output.samefile(name):
-        raise UsageError(f"{output} is the picture itself. Give the heat map another name.")
     if output.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"{output} must be a folder that exists, or end in one of {', '.join(_SUFFIXES)}.")
     return output

@@ -23,7 +23,7 @@ def join(
     """`width` is the embedding's. `sources` names the body's output for each input of the top, if they differ."""
     batch = 1 if fixed_size else "batch"
     geometry = None if fixed_size else metadata.geometry
-    first = resizing_model(geometry).graph if geometry else _entrance(metadata, batch)
+    first = resizing_model(geometry).graph if geometry else _entrance(metadata, batch, body)
     graph = compose.merge_graphs(first, body.graph, [(FITTED, body.graph.input[0].name)])
     last = compose.add_prefix_graph(top.graph, "top/")
     joints = [((sources or {}).get(given.name, given.name), f"top/{given.name}") for given in top.graph.input]
@@ -67,12 +67,10 @@ def take_apart(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto
     return extractor.extract_model([FITTED], crossing), extractor.extract_model(crossing, list(OUTPUTS))
 
 
-def _entrance(metadata: Metadata, batch: int | str) -> onnx.GraphProto:
+def _entrance(metadata: Metadata, batch: int | str, body: onnx.ModelProto) -> onnx.GraphProto:
     """Takes the place of resizing, for inputs that come at the network's size."""
-    if geometry := metadata.geometry:
-        kind, shape = TensorProto.UINT8, [batch, geometry.height, geometry.width, 3]
-    else:
-        kind, shape = TensorProto.FLOAT, [batch, len(metadata.columns)]
+    geometry, kind = metadata.geometry, body.graph.input[0].type.tensor_type.elem_type
+    shape = [batch, geometry.height, geometry.width, 3] if geometry else [batch, len(metadata.columns)]
     given, passed = (helper.make_tensor_value_info(name, kind, shape) for name in (metadata.input, FITTED))
     return helper.make_graph(
         [helper.make_node("Identity", [given.name], [FITTED])], "entrance", [given], [passed]

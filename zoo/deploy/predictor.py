@@ -14,19 +14,21 @@ from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 from PIL import Image
 
-from zoo.data.decode import Unreadable
+from zoo.data.decode import Trait, Unreadable
 from zoo.data.samples import Sample, Skipped
 from zoo.data.walking import picture_files
 from zoo.deploy.contract import MODEL_FILE, OUTPUTS, Metadata
-from zoo.deploy.runtime import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session, run_bound
+from zoo.deploy.runtime import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session, run_session
 from zoo.errors import UsageError, ZooError
 from zoo.parallel import ordered_map
+from zoo.progress import notice
 from zoo.resources import cpu_count
 
 Input: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Sample
 """A picture, a folder of pictures, or for a table model a row or a CSV file."""
 _LARGEST_BATCH = 256
 _BATCHES_PER_CORE = 4
+_INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32, "tensor(double)": np.float64}
 
 
 class Ranked(NamedTuple):
@@ -93,6 +95,12 @@ class Predictor:
         self.provider: str = self._session.get_providers()[0]
         self.fixed_size = self._session.get_inputs()[0].shape[0] == 1
         """Whether the file takes just one input at a time, at the network's size."""
+        self.dtype = _INPUT_TYPES[self._session.get_inputs()[0].type]
+        # Pictures of one size can share a batch, and the file leaves them as they are. But it would cut a
+        # region from them a second time, so then it gets the whole picture.
+        self._cuts_region = bool(
+            self.metadata.geometry and self.metadata.geometry.region and not self.fixed_size
+        )
         budget = GPU_BATCH_VALUES if self.provider == CUDA else CPU_BATCH_VALUES
         self._batch_values = 0 if self.fixed_size else budget
 
@@ -128,15 +136,13 @@ class Predictor:
 
     def run(self, batch: NDArray[Any]) -> Sequence[NDArray[Any]]:
         """The file's own outputs for its own input: probabilities, unknown and embedding."""
-        return run_bound(self._session, self.metadata.input, batch, OUTPUTS)
+        return self._run(self._session, batch)
 
     def pixels(self, picture: Image.Image) -> NDArray[np.uint8]:
         """What to give the file for a decoded picture."""
         geometry = self.metadata.geometry
         assert geometry
-        # Pictures of one size can share a batch, and the file leaves them as they are. But it would cut a
-        # region from them a second time, so then it gets the whole picture.
-        return np.asarray(picture) if geometry.region and not self.fixed_size else geometry.apply(picture)
+        return np.asarray(picture) if self._cuts_region else geometry.apply(picture)
 
     def _expand(self, inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Any] | Skipped]:
         """Each input's name and source, with folders and tables opened."""
@@ -151,7 +157,8 @@ class Predictor:
             elif not self.metadata.geometry:
                 from zoo.data.tables import read_rows
 
-                yield from ((row.id, row.source) for row in read_rows(Path(item), self.metadata.columns))
+                rows = read_rows(Path(item), self.metadata.columns, self.metadata.decimal_marks)
+                yield from ((row.id, row.source) for row in rows)
             elif Path(item).is_dir():
                 empty = True
                 for file in picture_files(Path(item)):
@@ -168,17 +175,19 @@ class Predictor:
         name, source = item
         geometry, columns = self.metadata.geometry, self.metadata.columns
         if geometry is None:
-            row = np.asarray(source, np.float32)
+            row = np.asarray(source, self.dtype)
             if row.shape != (len(columns),):
                 return Skipped(name, f"a row must be {len(columns)} numbers: {', '.join(columns)}")
             if not (finite := np.isfinite(row)).all():
                 return Skipped(name, f"{columns[finite.argmin()]!r} has no value")
             return _Loaded(name, row)
         try:
-            picture = geometry.read(source)
+            picture = geometry.decoded(source)
         except Unreadable as error:
             return Skipped(name, error.reason)
-        return _Loaded(name, self.pixels(picture))
+        if Trait.PAGES in picture.traits:
+            notice(f"{name} has several pages or frames. The answer is for the first.")
+        return _Loaded(name, np.asarray(picture.image) if self._cuts_region else geometry.pixels(picture))
 
     def _batched(self, items: Iterable[_Loaded | Skipped]) -> Iterator[list[_Loaded] | Skipped]:
         batch: list[_Loaded] = []
@@ -205,12 +214,22 @@ class Predictor:
                 return open_session(self._file, "cpu", threads=1)
         return self._session
 
+    def _run(self, session: InferenceSession, batch: NDArray[Any]) -> Sequence[NDArray[Any]]:
+        given = batch if self.metadata.geometry else batch.astype(self.dtype, copy=False)
+        outputs = run_session(session, self.metadata.input, given, OUTPUTS)
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise ZooError(
+                f"{self.path} gives values that are not numbers (NaN). The file is damaged, or an input is far out of "
+                "its range. Copy it again, or train or export it again."
+            )
+        return outputs
+
     def _answer(
         self, session: InferenceSession, top: int, batch: list[_Loaded] | Skipped
     ) -> list[Prediction | Skipped]:
         if isinstance(batch, Skipped):
             return [batch]
-        outputs = run_bound(session, self.metadata.input, np.stack([item.values for item in batch]), OUTPUTS)
+        outputs = self._run(session, np.stack([item.values for item in batch]))
         answers: list[Prediction | Skipped] = []
         for item, probabilities, unknown, embedding in zip(batch, *outputs, strict=True):
             order = np.argsort(-probabilities, kind="stable")[:top]

@@ -1,6 +1,7 @@
 """onnxruntime sessions, on the device that truly works."""
 
 import ctypes
+import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -43,17 +44,12 @@ def open_session(
     return onnxruntime.InferenceSession(model, _options(threads), providers=[CPU], enable_fallback=False)
 
 
-def run_bound(
+def run_session(
     session: onnxruntime.InferenceSession, name: str, batch: NDArray[Any], outputs: Sequence[str]
 ) -> Sequence[NDArray[Any]]:
-    """Run through IO binding, which copies the batch to its device first, while another thread's run goes on."""
-    binding = session.io_binding()
+    # Not through IO binding, whose copy to a GPU may still be under way when another thread's stream reads it.
     try:
-        binding.bind_cpu_input(name, np.ascontiguousarray(batch))
-        for output in outputs:
-            binding.bind_output(output)
-        session.run_with_iobinding(binding)
-        return binding.copy_outputs_to_cpu()
+        return session.run(outputs, {name: np.ascontiguousarray(batch)})
     except Exception as error:  # onnxruntime's errors share no base class
         if CUDA not in session.get_providers():
             raise
@@ -90,8 +86,12 @@ def _cuda_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     try:
         with redirect_stdout(StringIO()):  # it prints each library that it fails to find
             onnxruntime.preload_dlls()
-        # TF32 would move answers away from those that were verified.
-        providers = [(CUDA, {"use_tf32": 0}), CPU]
+        settings = {
+            "device_id": int(os.environ.get("LOCAL_RANK", "0")),
+            "use_tf32": 0,  # it would move answers away from those that were verified
+            "cudnn_conv_algo_search": "HEURISTIC",  # the default times every kernel at each new batch size
+        }
+        providers = [(CUDA, settings), CPU]
         session = onnxruntime.InferenceSession(model, _options(), providers=providers, enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no base class
         raise ZooError(f"onnxruntime could not start it ({error})") from error

@@ -1,6 +1,5 @@
 """The samples on which a changed file is calibrated and measured."""
 
-import json
 import os
 import random
 from collections.abc import Sequence
@@ -9,14 +8,11 @@ from typing import NamedTuple
 
 from zoo.data.samples import Sample
 from zoo.data.splits import capped
-from zoo.deploy.contract import METRICS_FILE, RECIPE_FILE
-from zoo.deploy.evaluation import in_models_terms
 from zoo.deploy.predictor import Predictor
+from zoo.deploy.selection import own_recipe, select
 from zoo.errors import UsageError
 from zoo.progress import notice
-from zoo.training.inspection import read_data
-from zoo.training.plan import plan_splits
-from zoo.training.recipe import Recipe, resolve_recipe
+from zoo.registry import registry
 
 _CALIBRATE, _MEASURE = 64, 2000
 
@@ -29,33 +25,30 @@ class Trial(NamedTuple):
 
 
 def trial_for(original: Predictor, data: str | os.PathLike[str] | None) -> Trial:
-    """The samples that the run measured on, where it held any out. `data` is split as a run would split it."""
-    recipe, steps = (Recipe(data=os.fspath(data)), False) if data else _own_run(original.path.parent)
-    found = read_data(recipe)
-    plan = plan_splits(found, recipe, steps=steps)
-    known = [s for s in plan.fit or found.dataset.valid or found.dataset.test if s.label is not None]
-    held = plan.measure if plan.fit else ()
-    calibrate = random.Random(0).sample(known, min(_CALIBRATE, len(known) if held else len(known) // 2))
-    measure = held or [sample for sample in known if sample not in calibrate]
+    """The samples that `evaluate` would score, of `data` or else of the run's own. Others calibrate."""
+    if data is None:
+        _check_own_data(original)
+    chosen = select(original, data)
+    measure = chosen.samples
+    others = set(chosen.survey.dataset.train).difference(measure)
+    known = [s for s in (chosen.survey.dataset.train if others else measure) if s.label is not None]
+    pool = [sample for sample in known if sample in others] or known
+    calibrate = random.Random(0).sample(pool, min(_CALIBRATE, len(pool) if others else len(pool) // 2))
+    measure = [sample for sample in measure if sample not in calibrate]
     if not calibrate or set(original.labels).isdisjoint(sample.label for sample in measure):
-        raise UsageError(f"{recipe.data} needs two samples or more, labelled with the model's classes.")
-    if not held and not data:
-        notice(
-            "The run held nothing out, so this is measured on samples that the head was fitted on, which are "
-            "easier. Give new ones with --data."
+        raise UsageError(
+            f"{data or 'The data'} needs two samples or more, labelled with the model's classes."
         )
-    split = plan.measured_on if held else "all" if data else "train"
-    samples = (
-        in_models_terms(part, found.dataset, original) for part in (calibrate, capped(measure, _MEASURE, 0))
-    )
-    return Trial(next(samples), next(samples), split)
+    if chosen.seen:
+        notice(
+            "This is measured on samples that the model learnt from, which are easier. Give new ones with --data."
+        )
+    return Trial(calibrate, capped(measure, _MEASURE, 0), "train" if chosen.seen else chosen.split)
 
 
-def _own_run(folder: Path) -> tuple[Recipe, bool]:
-    """A model folder's recipe, and whether it went through the minibatch loop."""
-    if not ((folder / RECIPE_FILE).is_file() and (folder / METRICS_FILE).is_file()):
+def _check_own_data(original: Predictor) -> None:
+    if (recipe := own_recipe(original)) is None:
         raise UsageError("The file is not in its model folder, so its data is not known. Give --data.")
-    recipe = resolve_recipe(folder, {})
-    if recipe.data and Path(recipe.data).is_absolute() and not Path(recipe.data).exists():
+    names = [entry.spec.name for entry in registry().entries("datasets")]
+    if recipe.data and recipe.data not in names and not Path(recipe.data).exists():
         raise UsageError(f"The run's data, {recipe.data}, is no longer there. Give --data.")
-    return recipe, bool(json.loads((folder / METRICS_FILE).read_bytes())["epochs"])

@@ -21,7 +21,7 @@ from zoo.deploy.probing import observe
 from zoo.deploy.runtime import simplified
 from zoo.deploy.trial import Trial, trial_for
 from zoo.errors import UsageError, ZooError
-from zoo.files import whole_file
+from zoo.outputs import Kind, Output
 from zoo.progress import bar, shown, status
 from zoo.text import counted
 
@@ -81,8 +81,12 @@ def export(
         kinds = [name for name, asked in (("int8", int8), ("half", half), ("fixed", fixed_size)) if asked]
         if not kinds and output is None:
             return Export(original.path)
-        path = _destination(original, output, kinds, force)
-        with whole_file(path) as file:
+        path = _destination(original, output, kinds)
+        # Only the usual name is known to be an earlier export's: a file that -o names may be another model.
+        kind = Kind(
+            "an earlier export under its usual name", lambda earlier: not output and _is_export(earlier)
+        )
+        with Output(path, kind, force).written([original.path, data]) as file:
             if not kinds:
                 file.write_bytes(original.path.read_bytes())
                 return Export(path)
@@ -107,23 +111,21 @@ def _first_to_pass(
             return comparison, in_float
         status(f"With {counted(len(in_float), 'layer')} in float32, {problem}.")
     raise ZooError(
-        f"This network does not bear {kind}: {problem}. No file was written. Use {original.path}, "
+        f"This network loses too much in {kind}: {problem}. No file was written. Use {original.path}, "
         "or raise --max-loss."
     )
 
 
-def _destination(
-    original: Predictor, output: str | os.PathLike[str] | None, kinds: Sequence[str], force: bool
-) -> Path:
+def _is_export(path: Path) -> bool:
+    return b"zoo_format" in path.read_bytes()
+
+
+def _destination(original: Predictor, output: str | os.PathLike[str] | None, kinds: Sequence[str]) -> Path:
     name = ".".join([original.path.stem, *kinds, "onnx"])
     path = Path(output).expanduser() if output else original.path.parent
     path = path / name if path.is_dir() else path
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"{path} must be a folder that exists, or end in .onnx.")
-    if path.exists() and path.samefile(original.path):
-        raise UsageError(f"{path} is the original, which is never replaced. Choose another -o.")
-    if path.exists() and output and not force:
-        raise UsageError(f"{path} exists. Replace it with --force, or choose another -o.")
     return path
 
 
@@ -205,4 +207,4 @@ def _in_int8(network: onnx.ModelProto, batches: Sequence[NDArray[Any]]) -> Itera
 def _batches(original: Predictor, samples: Sequence[Sample]) -> list[NDArray[Any]]:
     geometry = original.metadata.geometry
     inputs = [as_input(s.source, geometry) for s in samples]
-    return np.array_split(np.stack(inputs), max(1, len(inputs) // _BATCH))
+    return np.array_split(np.stack(inputs).astype(original.dtype), max(1, len(inputs) // _BATCH))

@@ -28,7 +28,7 @@ def regions(predictor: Predictor, samples: Sequence[Sample]) -> Chart:
         Axis.around(name, column) for name, column in zip(predictor.metadata.columns, values.T, strict=True)
     )
     chart = Chart("Decision regions and training rows", x, y)
-    grid = np.stack(np.meshgrid(_centres(x, _COLUMNS), _centres(y, _ROWS)[::-1]), axis=-1).astype(np.float32)
+    grid = np.stack(np.meshgrid(_centres(x, _COLUMNS), _centres(y, _ROWS)[::-1]), axis=-1)
     answers = [predictor.run(row)[:2] for row in grid]
     probabilities, unknown = (np.stack(output) for output in zip(*answers, strict=True))
 

@@ -1,6 +1,7 @@
 """Every figure that is reported about a model's answers."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,15 +13,32 @@ from zoo.data.samples import Sample, Skipped
 
 _Z_95 = 1.959964
 _BINS = 15
+_LARGEST_MATRIX = 256
+"""Past so many classes, `as_dict` has only the pairs that were confused."""
+_PRIOR_WEIGHT = 2
+"""Until the answers show otherwise, those of one group are taken to be right or wrong together."""
 
 
-def interval(right: int, count: int) -> tuple[float, float]:
+def interval(right: float, count: float) -> tuple[float, float]:
     """Wilson's 95% interval for a share."""
     if not count:
         return 0.0, 1.0
     centre = (right + _Z_95**2 / 2) / (count + _Z_95**2)
     half = _Z_95 * (right * (count - right) / count + _Z_95**2 / 4) ** 0.5 / (count + _Z_95**2)
     return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def design_effect(hits: Sequence[bool], groups: Sequence[Hashable]) -> float:
+    """How many answers are worth one independent one, given that those of a group tend to agree (Kish, 1965)."""
+    sizes, excess = Counter(groups), defaultdict[Hashable, float](float)
+    if len(sizes) == len(hits):
+        return 1
+    share = sum(hits) / len(hits)
+    for hit, group in zip(hits, groups, strict=True):
+        excess[group] += hit - share
+    most = sum(size**2 for size in sizes.values()) / len(hits)
+    clustered = sum(value**2 for value in excess.values()) + _PRIOR_WEIGHT * most
+    return max(1, clustered / (len(hits) * share * (1 - share) + _PRIOR_WEIGHT))
 
 
 def confusion_matrix(targets: NDArray[Any], predicted: NDArray[Any], classes: int) -> NDArray[np.int64]:
@@ -51,23 +69,24 @@ class Answer(NamedTuple):
 
 class ClassFigures(NamedTuple):
     precision: float
-    recall: float
-    f1: float
+    recall: float | None
+    """Like `f1`, None for a class that has no sample."""
+    f1: float | None
     support: int
     precision_interval: tuple[float, float]
     recall_interval: tuple[float, float]
 
 
-def class_figures(confusion: NDArray[np.int64]) -> list[ClassFigures]:
+def class_figures(confusion: NDArray[np.int64], effect: float = 1) -> list[ClassFigures]:
     totals = np.stack([confusion.diagonal(), confusion.sum(0), confusion.sum(1)], 1).tolist()
     return [
         ClassFigures(
             precision=right / max(named, 1),
-            recall=right / max(support, 1),
-            f1=2 * right / max(named + support, 1),
+            recall=right / support if support else None,
+            f1=2 * right / (named + support) if support else None,
             support=support,
-            precision_interval=interval(right, named),
-            recall_interval=interval(right, support),
+            precision_interval=interval(right / effect, named / effect),
+            recall_interval=interval(right / effect, support / effect),
         )
         for right, named, support in totals
     ]
@@ -80,7 +99,7 @@ def accuracy_of(confusion: NDArray[np.int64]) -> float:
 def mean_figures(confusion: NDArray[np.int64]) -> dict[str, float]:
     """Precision, recall and F1, each the mean over the classes that occur."""
     present = [figures[:3] for figures in class_figures(confusion) if figures.support]
-    return dict(zip(ClassFigures._fields, np.mean(present, 0).tolist(), strict=False))
+    return dict(zip(ClassFigures._fields, np.array(present, float).mean(0).tolist(), strict=False))
 
 
 def worst_pairs(confusion: NDArray[np.int64]) -> list[tuple[int, int]]:
@@ -115,6 +134,11 @@ class Evaluation:
     """The onnxruntime provider that gave the answers. None for cross-validation."""
     split: str = field(default="", kw_only=True)
     """Where the samples came from: test, valid, train, all, holdout or cross-validation."""
+    seen: bool = field(default=False, kw_only=True)
+    """True if the model learnt from these samples, so that the figures say nothing of new ones."""
+    one_scene: Sequence[str] = field(default=(), kw_only=True)
+    """The classes whose pictures nearly all show one scene, or come from one run of shots."""
+    notices: Sequence[str] = field(default=(), kw_only=True)
 
     @cached_property
     def scored(self) -> list[Answer]:
@@ -139,7 +163,18 @@ class Evaluation:
 
     @property
     def interval(self) -> tuple[float, float]:
-        return interval(int(self.confusion.trace()), self.count)
+        """Wilson's, widened where related samples are right or wrong together."""
+        return interval(int(self.confusion.trace()) / self._effect, self.count / self._effect)
+
+    @cached_property
+    def _effect(self) -> float:
+        groups = [answer.sample.group or index for index, answer in enumerate(self.scored)]
+        return design_effect([answer.rank == 0 for answer in self.scored], groups)
+
+    @property
+    def unmeasured(self) -> list[str]:
+        """The classes that no sample was scored for."""
+        return [name for name, figures in self.per_class.items() if not figures.support]
 
     @property
     def top5(self) -> float | None:
@@ -147,8 +182,8 @@ class Evaluation:
 
     @property
     def balanced_accuracy(self) -> float | None:
-        """The mean recall of the classes that occur."""
-        return mean_figures(self.confusion)["recall"] if self.count else None
+        """The classes' mean recall. None unless all of them were measured."""
+        return None if self.unmeasured else mean_figures(self.confusion)["recall"]
 
     @property
     def baseline(self) -> float | None:
@@ -171,7 +206,7 @@ class Evaluation:
 
     @cached_property
     def per_class(self) -> dict[str, ClassFigures]:
-        return dict(zip(self.classes, class_figures(self.confusion), strict=True))
+        return dict(zip(self.classes, class_figures(self.confusion, self._effect), strict=True))
 
     @cached_property
     def confusions(self) -> list[Confusion]:
@@ -213,7 +248,12 @@ class Evaluation:
             "strays": {"count": len(self.strays), "caught": self.strays_caught},
             "classes": list(self.classes),
             "per_class": {name: figures._asdict() for name, figures in self.per_class.items()},
-            "confusion": self.confusion.tolist(),
+            "unmeasured": self.unmeasured,
+            "seen": self.seen,
+            "one_scene": list(self.one_scene),
+            "confusion": self.confusion.tolist() if len(self.classes) <= _LARGEST_MATRIX else None,
+            "confusions": [pair._asdict() for pair in self.confusions],
+            "notices": list(self.notices),
             "skipped": [{"path": item.path, "reason": item.reason} for item in self.skipped],
             "provider": self.provider,
         }

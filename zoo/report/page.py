@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
+from zoo.data.decode import Trait
 from zoo.data.samples import Sample, Skipped
 from zoo.deploy.contract import Metadata
 from zoo.deploy.predictor import Predictor
-from zoo.files import whole_file
 from zoo.report import confusion, decisions, plots, thumbnails, wording
 from zoo.report.metrics import Evaluation
 from zoo.report.paths import Paths, without_folders
@@ -24,25 +24,24 @@ _LONGEST_NAME = 100
 _LARGEST_DIAGRAM = 400_000
 
 
-def write_run_report(
-    path: Path,
+def run_page(
     run: Run,
     *,
     predictor: Predictor,
     summary: dict[str, Any],
     diagram: str,
+    traits: Trait,
     preprocess: Callable[[NDArray[Any]], NDArray[Any]],
-) -> None:
-    """Write a training run's page.
+) -> str:
+    """A training run's page. `traits` are those of its pictures.
 
     `summary` is the network's, as a dictionary, and `diagram` is its SVG. `preprocess` turns uint8
     `[n, height, width, 3]` pictures at the network's size into its `[n, channels, height, width]` input.
     """
     geometry, audit, drawing = run.metadata.geometry, run.audit, diagram.encode(errors="replace")
     troubled = {sample for found in (*audit.conflicts, *audit.leaks) for sample in found}
-    copies = troubled.union(*audit.duplicates)
-    _write(
-        path,
+    copies = troubled.union(*audit.duplicates, *audit.related)
+    return _render(
         "run.html",
         run.evaluation,
         run.metadata,
@@ -50,6 +49,10 @@ def write_run_report(
         name=run.name,
         run=run,
         plain_copies=[found for found in audit.duplicates if troubled.isdisjoint(found)],
+        related=[found for found in audit.related if troubled.isdisjoint(found)],
+        traits={trait.name for trait in traits},
+        input_type=np.dtype(predictor.dtype).name,
+        notices=run.notices,
         trained=Counter(sample.label for sample in run.train),
         curves=plots.learning_curves(run.epochs, run.kept_epoch),
         regions=decisions.regions(predictor, run.train) if len(run.metadata.columns) == 2 else None,
@@ -62,9 +65,16 @@ def write_run_report(
     )
 
 
-def write_evaluation_report(path: Path, evaluation: Evaluation, metadata: Metadata, name: str) -> None:
-    """Write the page of a model's answers on some data."""
-    _write(path, "evaluation.html", evaluation, metadata, paths=_paths(evaluation), name=name)
+def evaluation_page(evaluation: Evaluation, metadata: Metadata, name: str) -> str:
+    """The page of a model's answers on some data."""
+    return _render(
+        "evaluation.html",
+        evaluation,
+        metadata,
+        paths=_paths(evaluation),
+        name=name,
+        notices=evaluation.notices,
+    )
 
 
 def _paths(evaluation: Evaluation, samples: Sequence[Sample] = (), skipped: Sequence[Skipped] = ()) -> Paths:
@@ -72,7 +82,7 @@ def _paths(evaluation: Evaluation, samples: Sequence[Sample] = (), skipped: Sequ
     return Paths(ids + [item.path for item in (*skipped, *evaluation.skipped)])
 
 
-def _write(path: Path, template: str, evaluation: Evaluation, metadata: Metadata, **context: Any) -> None:
+def _render(template: str, evaluation: Evaluation, metadata: Metadata, **context: Any) -> str:
     page = (
         _environment()
         .get_template(template)
@@ -84,8 +94,7 @@ def _write(path: Path, template: str, evaluation: Evaluation, metadata: Metadata
             **context,
         )
     )
-    with whole_file(Path(path)) as written:
-        written.write_text(printable(page), encoding="utf-8")
+    return printable(page)
 
 
 @cache

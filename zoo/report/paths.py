@@ -39,7 +39,7 @@ class Paths:
 
 
 def without_folders(recipe: str) -> str:
-    """A TOML recipe with each absolute path cut down to its last name."""
+    """A TOML recipe with each path that leads outside cut down to its last name."""
 
     def cut(value: Any) -> Any:
         if isinstance(value, dict):
@@ -47,7 +47,7 @@ def without_folders(recipe: str) -> str:
         if isinstance(value, list):
             return [cut(item) for item in value]
         # Windows' rules know both kinds of root and separator.
-        if isinstance(value, str) and PureWindowsPath(value).root:
+        if isinstance(value, str) and (PureWindowsPath(value).root or value.startswith(("../", "~/"))):
             return PureWindowsPath(value).name
         return value
 

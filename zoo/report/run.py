@@ -50,9 +50,12 @@ class Audit:
     conflicts: Sequence[Sequence[Sample]] = ()
     """The sets of copies that have two labels."""
     leaks: Sequence[Sequence[Sample]] = ()
-    """The sets of copies that lie in two splits."""
+    """The sets of copies or related pictures that lie in two splits."""
     suspects: Evaluation | None = None
     """For the samples whose labels are probably wrong, the answers of a model that was not fitted on them."""
+    related: Sequence[Sequence[Sample]] = ()
+    """The sets of versions of one picture, or frames of one clip."""
+    notices: Sequence[str] = ()
 
     def as_dict(self) -> dict[str, Any]:
         def paths(sets: Sequence[Sequence[Sample]]) -> list[list[str]]:
@@ -63,6 +66,8 @@ class Audit:
             "duplicates": paths(self.duplicates),
             "conflicts": paths(self.conflicts),
             "leaks": paths(self.leaks),
+            "related": paths(self.related),
+            "notices": list(self.notices),
             "suspect_labels": [
                 {
                     "path": answer.sample.id,

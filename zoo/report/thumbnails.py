@@ -51,7 +51,7 @@ def thumbnails(samples: Sequence[Sample], geometry: Geometry | None) -> list[Thu
 
     def load(sample: Sample) -> Thumbnail | None:
         try:
-            return _thumbnail(decode(sample.source, at_least=(_SIDE, _SIDE), white=geometry.white))
+            return _thumbnail(decode(sample.source, geometry, at_least=(_SIDE, _SIDE)))
         except Unreadable:
             return None
 

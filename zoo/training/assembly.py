@@ -3,21 +3,27 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 from torch import nn
 
 from zoo.data.survey import Survey
+from zoo.deploy.contract import MODEL_FILE
 from zoo.errors import UsageError, did_you_mean
+from zoo.files import MANIFEST_FILE
 from zoo.graph.blueprint import blueprint
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.configuration import FineTuneConfiguration
 from zoo.graph.edits import Configure
 from zoo.graph.layers import Head
 from zoo.graph.network import Network
+from zoo.graph.structure import has_foreign_modules
 from zoo.options import Choice
+from zoo.progress import status
 from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo.registry import registry
+from zoo.text import some
 from zoo.training.classifier import Classifier, Scorer
 from zoo.training.preprocessing import Preprocessing
 from zoo.training.recipe import Recipe
@@ -25,10 +31,10 @@ from zoo.training.recipe import Recipe
 DEFAULT_BACKBONE, TABLE_BACKBONE, DEFAULT_HEAD = "dinov2-small", "identity", "linear"
 OWN_NETWORK = "own network"
 """Stands for the backbone of a network that no recipe can build."""
-_LIBRARIES = {"torch", "torchvision", "timm", "zoo"}
+_USUAL_SIDE = 224
 
 
-def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tuple[Classifier, Recipe]:
+def assemble(recipe: Recipe, survey: Survey, given: nn.Module | None = None) -> tuple[Classifier, Recipe]:
     """Also returns the recipe with its open choices filled in, so that it repeats the run."""
     classes, columns = survey.dataset.classes, survey.dataset.columns
     for label in recipe.min_recall:
@@ -36,21 +42,27 @@ def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tu
             raise UsageError(
                 f"--min-recall names {label!r}, which is not a class.{did_you_mean(label, classes)}"
             )
-    if given is None:
+    if given is None and (folder := model_folder(recipe.backbone)):
+        network = _restarted(folder, recipe, len(classes))
+    elif given is None:
         recipe = recipe.model_copy(update={"backbone": backbone_choice(recipe, table=bool(columns))})
         backbone = load_backbone(recipe, columns=len(columns))
         network = build_network(recipe, backbone, len(classes))
     else:
-        network = _adopted(given, recipe, len(classes))
+        network = _adopted(given, recipe, len(classes), len(columns))
     _check_fit(network, classes, columns)
 
     facts = facts_of(network)
-    preprocessing = Preprocessing(recipe.preprocess, facts, survey.white)
+    preprocessing = Preprocessing(recipe.preprocess, facts, survey.decoding)
     preprocessing.channels_last = _takes_channels_last(network)
+    if network.backbone is None and not (columns or recipe.preprocess):
+        status("The network is given ImageNet's normalisation. `preprocess` names another.")
     inherited = {key: value for key, value in network.configuration if getattr(recipe.training, key) is None}
     training = recipe.training.model_copy(update=inherited)
     geometry = preprocessing.geometry
     settled = {
+        "task": "classification",
+        "reader": dict(survey.dataset.reader),
         "training": training,
         "preprocess": preprocessing.choices,
         "size": geometry and (geometry.width, geometry.height),
@@ -65,7 +77,15 @@ def assemble(recipe: Recipe, survey: Survey, given: Network | None = None) -> tu
             "head": None,
             "freeze": (),
         }
-    classifier = Classifier(tuple(classes), tuple(columns), preprocessing, network, name, facts.licence)
+    classifier = Classifier(
+        tuple(classes),
+        tuple(columns),
+        preprocessing,
+        network,
+        name,
+        facts.licence,
+        survey.dataset.decimal_marks,
+    )
     return classifier, recipe.model_copy(update=settled)
 
 
@@ -80,10 +100,12 @@ def load_backbone(recipe: Recipe, *, columns: int = 0, weights: bool = True) -> 
     return registry().backbone(backbone_choice(recipe, table=bool(columns)), BackboneRequest(shape, weights))
 
 
-def build_network(recipe: Recipe, source: Backbone | Network, classes: int) -> Network:
+def build_network(
+    recipe: Recipe, source: Backbone | Network, classes: int, *, as_backbone: bool = False
+) -> Network:
     """The recipe's edits, then its head unless they made one, then its freezing."""
     builder = GraphBuilder(source).fine_tune_configuration(_surgery_settings(recipe))
-    needs_head = recipe.head is not None or isinstance(source, Backbone)
+    needs_head = recipe.head is not None or isinstance(source, Backbone) or as_backbone
     if recipe.edits:
         builder.apply(recipe.edits, classes)
         needs_head = recipe.head is not None or (needs_head and not _has_new_head(builder.build(), classes))
@@ -93,7 +115,7 @@ def build_network(recipe: Recipe, source: Backbone | Network, classes: int) -> N
         builder.unfreeze()
         if recipe.freeze != ("none",):
             builder.set_feature_extractor(*recipe.freeze)
-    elif not recipe.edits and isinstance(source, Backbone) and source.pretrained:
+    elif not recipe.edits and (source.pretrained if isinstance(source, Backbone) else as_backbone):
         builder.freeze_features()
     return builder.build()
 
@@ -129,13 +151,32 @@ def _has_new_head(network: Network, classes: int) -> bool:
     return is_new and network.output_shapes[0] == (classes,)
 
 
-def _adopted(network: Network, recipe: Recipe, classes: int) -> Network:
+def model_folder(backbone: Choice | None) -> Path | None:
+    """The model folder that a backbone's name is the path of, or whose ONNX file it names."""
+    path = Path(backbone.name if backbone else "").expanduser()
+    folder = path.parent if path.name == MODEL_FILE else path
+    return folder if backbone and (folder / MANIFEST_FILE).is_file() else None
+
+
+def _restarted(folder: Path, recipe: Recipe, classes: int) -> Network:
+    """A trained model as a backbone: frozen, under a new head."""
+    from zoo.training.folder import load  # it imports this module
+
+    trained = load(folder)
+    if recipe.size and trained.input_shapes[0][1:] != recipe.size[::-1]:
+        raise UsageError(f"{folder} was built for {trained.input_shapes[0]}. Leave `size` out.")
+    return build_network(recipe, trained, classes, as_backbone=True)
+
+
+def _adopted(network: nn.Module, recipe: Recipe, classes: int, columns: int) -> Network:
     """A copy to train, so that the caller's network stays as it is."""
+    if not isinstance(network, nn.Module):
+        raise UsageError("`network` must be a PyTorch module. Give a backbone's name or path as `backbone`.")
     if not isinstance(network, Network):
-        raise UsageError(
-            "`network` must come from a GraphBuilder, as in "
-            "`zoo.GraphBuilder(module, input_shape=(3, 224, 224)).build()`."
-        )
+        width, height = recipe.size or (_USUAL_SIDE, _USUAL_SIDE)
+        network = GraphBuilder(network, input_shape=(columns,) if columns else (3, height, width)).build()
+        if network.output_shapes[0] != (classes,) and not (recipe.head or recipe.edits):
+            recipe = recipe.model_copy(update={"head": Choice(name=DEFAULT_HEAD)})
     if recipe.backbone and recipe.backbone.name != OWN_NETWORK:
         raise UsageError("Give `network` or `backbone`, not both.")
     if recipe.size and network.input_shapes[0][1:] != recipe.size[::-1]:
@@ -150,6 +191,11 @@ def _check_fit(network: Network, classes: Sequence[str], columns: Sequence[str])
     if len(shapes) != 1 or (shapes[0] != (len(columns),) if columns else len(shapes[0]) != 3):
         data = f"rows of {len(columns)} numbers" if columns else "pictures"
         raise UsageError(f"The network takes {', '.join(map(str, shapes))}, and the data is {data}.")
+    if len(network.outputs) > 1:
+        raise UsageError(
+            f"The network has {len(network.outputs)} outputs, {some(network.outputs)}, and only one can be trained and "
+            f"exported. Keep that one, as in `set_outputs({network.outputs[0]!r})`."
+        )
     if network.output_shapes[0] != (len(classes),):
         raise UsageError(
             f"The network's output {network.outputs[0]!r} has shape {network.output_shapes[0]}, and the data has "
@@ -181,9 +227,7 @@ def _takes_channels_last(network: Network) -> bool:
             return False
     # Other people's modules may call `view` on a feature map, which this layout does not allow.
     shape = network.input_shapes[0]
-    if len(shape) == 3 and any(
-        type(part).__module__.partition(".")[0] not in _LIBRARIES for part in network.modules()
-    ):
+    if len(shape) == 3 and has_foreign_modules(network):
         try:
             network.eval()(torch.zeros(2, *shape).contiguous(memory_format=torch.channels_last))
         except RuntimeError:

@@ -49,11 +49,16 @@ class Batches:
     def __len__(self) -> int:
         return len(self._samples)
 
-    def shuffled(self, size: int) -> Sequence[Tensor]:
+    def shuffled(self, size: int, weights: Tensor | None = None) -> Sequence[Tensor]:
         """An epoch's batches, as indices. They are of nearly equal size, and none is of one sample, which
-        batch-norm can't train on."""
+        batch-norm can't train on. With `weights`, a sample comes as often as its class's weight says."""
         count = min(math.ceil(len(self) / size), len(self) // min(size, 2))
-        return torch.randperm(len(self)).tensor_split(max(1, count))
+        order = torch.randperm(len(self))
+        if weights is not None:  # systematic resampling, so that equal weights give every sample once
+            ends = weights.cpu().double()[self.targets[order]].cumsum(0)
+            points = (torch.arange(len(self), dtype=torch.float64) + 0.5) * ends[-1] / len(self)
+            order = order[torch.searchsorted(ends, points)][torch.randperm(len(self))]
+        return order.tensor_split(max(1, count))
 
     def load(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, ...]]:
         """The samples of each batch of indices, on the device. The last tensor of each is its targets."""
@@ -88,7 +93,9 @@ class Batches:
         inputs = self._features.preprocessing.blank(len(samples))
         with bar("Decoding", 0 if quiet else len(samples)) as advance:
             for place, batch in zip(
-                inputs.split(64), self._features.preprocessing.read(samples, 64), strict=False
+                inputs.split(64),
+                self._features.preprocessing.read(samples, 64, self._features.digest),
+                strict=False,
             ):
                 place.copy_(batch)
                 advance(len(batch))

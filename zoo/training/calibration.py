@@ -9,6 +9,9 @@ from torch import Tensor
 _MOST_LOGITS = 2**22
 _UNBALANCED = 3
 """The ratio of the largest class to the smallest at which rare classes are lifted."""
+_LEAST_TAKEN, _FULLY_TRUSTED = 0.01, 50
+"""A rare class may take this share of larger ones. The share grows to all of them as its samples near this many."""
+_HALF_TRUSTED = 10
 
 
 class Temperature(NamedTuple):
@@ -31,16 +34,20 @@ def some_rows(logits: Tensor, targets: Tensor, most: float = math.inf) -> tuple[
     return logits[::stride], targets[::stride]
 
 
-def fit_temperature(logits: Tensor, targets: Tensor, balanced: bool) -> Temperature:
+def fit_temperature(
+    logits: Tensor, targets: Tensor, balanced: bool, half_trusted: int = _HALF_TRUSTED
+) -> Temperature:
     """The divisor of the logits that gives the lowest cross-entropy.
 
     If every sample is right, that would be zero and every answer certain. So, as in Laplace's rule of
-    succession, each of n samples gives 1/(n + 2) of its weight to its likeliest wrong class.
+    succession, each of n samples gives 1/(n + 2) of its weight to its likeliest wrong class. Where classes are
+    `balanced`, one of `half_trusted` samples has half the say of a large one.
     """
     if not len(targets):
         return Temperature(1.0, math.inf)
     logits, targets = some_rows(logits, targets)
-    weights = class_weights(targets, logits.shape[1], balanced)[targets] / len(targets)
+    weights = 1 / (torch.bincount(targets)[targets] + half_trusted) if balanced else torch.ones(len(targets))
+    weights = (weights / weights.sum()).to(logits.device)
     gaps = logits - logits.gather(1, targets[:, None])
     rival = gaps.scatter(1, targets[:, None], -math.inf).amax(1)
     doubt = rival / (len(targets) + 2)
@@ -58,12 +65,40 @@ def lift_rare_classes(logits: Tensor, targets: Tensor, counts: Tensor) -> Tensor
     """Offsets that make up for how much less a head trusts the classes of which it saw few samples.
 
     Equal total weights do not: a small class is fitted closely, so its new samples fall on the wrong side more
-    often. Each offset is one multiple of the class's log count, and held-out samples choose the multiple.
+    often. Each offset is one multiple of the class's log count (logit adjustment), and held-out samples choose the
+    multiple. A few samples choose badly, so a rare class gets no more than `_most_lift` allows.
     """
     rarity = counts.clamp(min=1).float().log()
-    rarity = rarity.mean() - rarity
-    if not len(targets) or rarity.max() - rarity.min() < math.log(_UNBALANCED):
+    rarity = rarity.max() - rarity
+    if not len(targets) or rarity.max() < math.log(_UNBALANCED):
         return torch.zeros_like(rarity)
+    most = _most_lift(logits, targets, counts)
     unit = rarity * fit_temperature(logits, targets, True).value
-    candidates = (unit * multiple for multiple in (0, 0.25, 0.5, 0.75, 1))
-    return min(candidates, key=lambda offsets: fit_temperature(logits + offsets, targets, True).loss)
+    # A class that had no sample to spare says nothing against the most.
+    untried = (torch.bincount(targets, minlength=len(counts)) == 0) & most.isfinite()
+    candidates = (
+        torch.where(untried, most, most.minimum(unit * multiple)) for multiple in (0, 0.25, 0.5, 0.75, 1)
+    )
+    return min(candidates, key=lambda offsets: fit_temperature(logits + offsets, targets, True, 0).loss)
+
+
+def _most_lift(logits: Tensor, targets: Tensor, counts: Tensor) -> Tensor:
+    """For each rare class, the offset at which it takes its allowed share of far larger classes' samples.
+
+    Those are many, so this is well measured however few the rare class's own are. It can be negative.
+    """
+    logits, targets = some_rows(logits, targets)
+    most = torch.full((len(counts),), math.inf)
+    (rare,) = torch.where(counts * _UNBALANCED <= counts.max())
+    leads = logits.gather(1, targets[:, None]).maximum(
+        logits.index_fill(1, rare, -math.inf).amax(1, keepdim=True)
+    )
+    for index in rare.tolist():
+        margins = (leads[:, 0] - logits[:, index])[counts[targets] >= _UNBALANCED * counts[index]]
+        share = (_LEAST_TAKEN + (int(counts[index]) / _FULLY_TRUSTED) ** 2) / math.sqrt(len(rare))
+        if len(margins) and share < 0.5:
+            # A new sample falls below the k-th of n margins with a chance of k / (n + 1).
+            k = math.floor(share * (len(margins) + 1))
+            most[index] = margins.kthvalue(k).values if k else margins.min().clamp(max=0)
+            most[index] -= 1e-3 * margins.std(correction=0)
+    return most

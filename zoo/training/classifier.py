@@ -1,5 +1,6 @@
 """Everything between a decoded picture and an answer, in PyTorch. The ONNX file is a copy of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -35,13 +36,22 @@ class Classifier:
     network: Network
     backbone: str
     licence: str
+    decimal_marks: Mapping[str, str]
 
     @property
     def metadata(self) -> Metadata:
-        return Metadata(self.classes, self.preprocessing.geometry, self.columns, self.backbone, self.licence)
+        return Metadata(
+            self.classes,
+            self.preprocessing.geometry,
+            self.columns,
+            self.backbone,
+            self.licence,
+            self.decimal_marks,
+        )
 
     @torch.no_grad()
     def answer(self, inputs: Tensor, decision: Decision) -> tuple[Tensor, Tensor, Tensor]:
         """What the exported file must say: probabilities, unknown and embedding."""
         scorer = Scorer(self.network, self.network.output_layer).eval()
-        return decision(*scorer(self.preprocessing(inputs)))
+        values = self.preprocessing(inputs)
+        return decision(*scorer(values.clone()), values)

@@ -14,9 +14,8 @@ from zoo.progress import notice
 from zoo.report.metrics import Answer, Evaluation, accuracy_of, class_figures, confusion_matrix
 from zoo.text import counted
 from zoo.training.calibration import fit_temperature, lift_rare_classes
-from zoo.training.novelty import Distance, Novelty
+from zoo.training.novelty import Distance, Novelty, Texture
 from zoo.training.recipe import Recipe
-from zoo.training.suspects import find_suspects
 
 
 @dataclass(frozen=True)
@@ -29,72 +28,92 @@ class HeldOut:
     distances: Tensor
     trained_on: Tensor
     """How many training samples each class has."""
+    folds: Tensor | None = None
+    """Each sample's, if the scores come from cross-validation."""
 
-    def at(self, positions: Tensor) -> "HeldOut":
-        samples = [self.samples[position] for position in positions.tolist()]
-        return HeldOut(
-            samples,
-            self.targets[positions],
-            self.logits[positions],
-            self.distances[positions],
-            self.trained_on,
-        )
+    def neutral(self, balanced: bool) -> tuple[float, Tensor]:
+        """The temperature, and the offsets that follow it, that calibrate these logits and favour no class."""
+        lift = lift_rare_classes(self.logits, self.targets, self.trained_on) * balanced
+        temperature = fit_temperature(self.logits + lift, self.targets, balanced).value
+        return temperature, lift / temperature
 
 
 class Decision(nn.Module):
     temperature: Tensor
     offsets: Tensor
 
-    def __init__(self, held: HeldOut, distance: Distance, classes: Sequence[str], recipe: Recipe) -> None:
+    def __init__(
+        self,
+        held: HeldOut,
+        distance: Distance,
+        classes: Sequence[str],
+        recipe: Recipe,
+        texture: Texture | None = None,
+    ) -> None:
         super().__init__()
-        self.classes, self.width = classes, distance.means.shape[1]
+        self.texture = texture if recipe.unknown_share else None
+        self.classes, self.width, self._wanted = classes, distance.means.shape[1], recipe.min_recall
         self.novelty = Novelty(distance, held.logits, held.distances, recipe.unknown_share)
-        balanced = recipe.training.balanced
-        lift = lift_rare_classes(held.logits, held.targets, held.trained_on) * balanced
-        temperature = fit_temperature(held.logits + lift, held.targets, balanced).value
-        logits = (held.logits + lift) / temperature
-        asked = _offsets(logits, held.targets, classes, recipe.min_recall)
-        self.operating_point = _costs(logits, asked, held.targets, classes, recipe.min_recall)
+        temperature, lift = held.neutral(recipe.training.balanced)
+        logits = held.logits / temperature + lift
+        _check_evidence(held.targets, classes, recipe.min_recall)
+        self.favour = _offsets(logits, held.targets, classes, recipe.min_recall)
+        """The part of `offsets` that `min_recall` asks for."""
+        self.operating_point = _costs(logits, self.favour, held.targets, classes, recipe.min_recall)
         self.register_buffer("temperature", torch.tensor(temperature))
-        self.register_buffer("offsets", lift / temperature + asked)
+        self.register_buffer("offsets", lift + self.favour)
 
-    def forward(self, logits: Tensor, embedding: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self.calibrated(logits).softmax(1), self.novelty(logits, embedding), embedding
+    def forward(
+        self, logits: Tensor, embedding: Tensor, inputs: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`inputs` are the network's own, which only a `texture` test needs."""
+        unknown = self.novelty(logits, embedding)
+        if self.texture is not None:
+            unknown = unknown | self.texture(inputs)
+        return self.calibrated(logits).softmax(1), unknown, embedding
 
     def calibrated(self, logits: Tensor) -> Tensor:
         return logits / self.temperature + self.offsets
 
-    def evaluation(self, held: HeldOut, split: str) -> Evaluation:
+    def neutral(self, logits: Tensor) -> Tensor:
+        """Calibrated, without the operating point, which would make right labels look wrong."""
+        return self.calibrated(logits) - self.favour
+
+    def cross_validated(self, held: HeldOut, split: str) -> Evaluation:
+        """Each fold gets the operating point that the others set. Its own samples would all reach theirs."""
+        assert held.folds is not None
+        logits = self.neutral(held.logits)
+        favours = {
+            fold: _offsets(
+                logits[held.folds != fold], held.targets[held.folds != fold], self.classes, self._wanted
+            )
+            for fold in (held.folds.unique().tolist() if self._wanted else ())
+        }
+        for fold, favour in favours.items():
+            logits[held.folds == fold] += favour
         flags = self.novelty.flags(held.logits, held.distances).tolist()
-        parts = (self.calibrated(part) for part in held.logits.split(4096))
-        probabilities = (row for part in parts for row in part.softmax(1).numpy())
+        probabilities = (row for part in logits.split(4096) for row in part.softmax(1).numpy())
         rows = zip(held.samples, held.targets.tolist(), probabilities, flags, strict=True)
         return Evaluation(self.classes, [Answer.of(*row) for row in rows], split=split)
 
 
-def suspect_labels(held: HeldOut, distance: Distance, classes: Sequence[str], recipe: Recipe) -> Evaluation:
-    """The answers for the samples whose labels are probably wrong."""
-    # An operating point would make right labels look wrong.
-    decision = Decision(held, distance, classes, recipe.model_copy(update={"min_recall": {}}))
-    return decision.evaluation(
-        held.at(find_suspects(decision.calibrated(held.logits), held.targets)), "train"
-    )
+def _check_evidence(targets: Tensor, classes: Sequence[str], wanted: Mapping[str, float]) -> None:
+    for label, recall in wanted.items():
+        count = int((targets == classes.index(label)).sum())
+        if not count:
+            raise UsageError(
+                f"--min-recall needs held-out samples of {label!r}, and there are too few to spare."
+            )
+        if (count + 1) * (1 - recall) < 1:
+            notice(
+                f"With {counted(count, 'held-out sample')} of {label!r}, a recall of {recall:.1%} can't be vouched for."
+            )
 
 
 def _offsets(logits: Tensor, targets: Tensor, classes: Sequence[str], wanted: Mapping[str, float]) -> Tensor:
     """The least that must be added to the named classes' logits for them to reach their recall."""
     offsets = torch.zeros(len(classes))
-    own = {label: logits[targets == classes.index(label)] for label in wanted}
-    for label, rows in own.items():
-        if not len(rows):
-            raise UsageError(
-                f"--min-recall needs held-out samples of {label!r}, and there are too few to spare."
-            )
-        if (len(rows) + 1) * (1 - wanted[label]) < 1:
-            notice(
-                f"With {counted(len(rows), 'held-out sample')} of {label!r}, a recall of {wanted[label]:.1%} "
-                f"can't be vouched for. All of them are caught; expect about {len(rows) / (len(rows) + 1):.1%}."
-            )
+    own = {label: rows for label in wanted if len(rows := logits[targets == classes.index(label)])}
     # Raising one class takes samples from the others, so go round until all are content.
     for _ in range(100):
         before = offsets.clone()

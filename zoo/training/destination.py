@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import json
 import os
 import platform
 import re
@@ -10,14 +11,14 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from zoo.deploy.contract import EXPORT_FILES
 from zoo.errors import UsageError, ZooError
-from zoo.files import MANIFEST_FILE, flush
+from zoo.files import MANIFEST_FILE, flush, rename
 
 RUNS = Path("runs")
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
@@ -43,7 +44,11 @@ class Destination:
     def earlier_runs(self) -> list[Path]:
         """The model folders that may hold this very run."""
         places = [self.path] if self._named else itertools.takewhile(Path.exists, self._run_folders())
-        return [] if self._force else [place for place in places if (place / MANIFEST_FILE).is_file()]
+        return [] if self._force else [place for place in places if _is_model(place)]
+
+    def take(self, folder: Path) -> None:
+        """Go to the folder of an earlier run, which may be replaced."""
+        self.path, self._named, self._force = folder, True, True
 
     def check_free(self) -> None:
         self._refuse_other_contents()
@@ -63,11 +68,22 @@ class Destination:
             yield stage
             for file in stage.iterdir():
                 flush(file)
-            self._commit(stage)
-        except OSError as error:
-            raise ZooError(f"Can't write the model to {self.path}: {error.strerror or error}.") from error
-        finally:
+        except BaseException as error:
             shutil.rmtree(stage, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise ZooError(self._failure(error)) from error
+            raise
+        try:
+            self._commit(stage)
+        except (OSError, UsageError) as error:
+            raise ZooError(
+                f"{self._failure(error)} The finished model is in {_kept(stage, real)}."
+            ) from error
+        shutil.rmtree(stage, ignore_errors=True)
+
+    def _failure(self, error: Exception) -> str:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        return f"Can't write the model to {self.path}: {reason}."
 
     def _commit(self, stage: Path) -> None:
         if not self._named:
@@ -88,15 +104,11 @@ class Destination:
         else:
             if real.exists():
                 real.rmdir()
-            stage.rename(real)
+            rename(stage, real)
 
     def _refuse_other_contents(self) -> None:
         path = self.path
-        if (
-            path.exists()
-            and not (path / MANIFEST_FILE).is_file()
-            and (not path.is_dir() or any(path.iterdir()))
-        ):
+        if path.exists() and not _is_model(path) and (not path.is_dir() or any(path.iterdir())):
             raise UsageError(
                 f"{path} exists and is not a model folder, so it is never replaced. Choose another -o."
             )
@@ -109,6 +121,26 @@ class Destination:
         return next(folder for folder in self._run_folders() if not folder.exists())
 
 
+def _is_model(folder: Path) -> bool:
+    """Other programs have a `zoo.json` too."""
+    with suppress(OSError, ValueError, TypeError):
+        return {"format", "run", "classes", "network"} <= set(
+            json.loads((folder / MANIFEST_FILE).read_bytes())
+        )
+    return False
+
+
+def _kept(stage: Path, target: Path) -> Path:
+    """Copy a finished model that can't be moved into place to where it will be seen, and not cleared away."""
+    with suppress(OSError):
+        copy = shutil.copytree(
+            stage, target.with_name(f"{target.name}.finished-{secrets.token_hex(4)}"), symlinks=True
+        )
+        shutil.rmtree(stage, ignore_errors=True)
+        return copy
+    return stage
+
+
 def _remove_abandoned(parent: Path) -> None:
     """Delete the staging folders that killed runs of this machine left behind."""
     for stage in parent.glob(".*.partial"):
@@ -118,7 +150,7 @@ def _remove_abandoned(parent: Path) -> None:
 
 
 def _exchange(new: Path, old: Path) -> None:
-    """Swap two folders: in one step on Linux and macOS, if the file system can."""
+    """Put `new` in the place of `old`: in one step on Linux and macOS, if the file system can."""
     swap, here = 2, -100  # RENAME_EXCHANGE or RENAME_SWAP, and AT_FDCWD
     if sys.platform != "win32":
         libc = ctypes.CDLL(None)
@@ -128,10 +160,10 @@ def _exchange(new: Path, old: Path) -> None:
             return
     # Between these renames the earlier model is whole, under a name that can be seen.
     aside = old.with_name(f"{old.name}.replaced-{secrets.token_hex(4)}")
-    old.rename(aside)
+    rename(old, aside)
     try:
-        new.rename(old)
+        rename(new, old)
     except BaseException:
-        aside.rename(old)
+        rename(aside, old)
         raise
-    aside.rename(new)
+    shutil.rmtree(aside, ignore_errors=True)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from zoo.devices import requested_device
 from zoo.errors import UsageError, ZooError
+from zoo.progress import notice
 from zoo.resources import cpu_count, fellows
 from zoo.text import counted
 
@@ -51,17 +52,27 @@ class Device:
 
 def choose_device(device: str | None, precision: str = "auto") -> Device:
     name = requested_device(device)
-    cuda = name != "cpu" and torch.cuda.is_available()
+    cause = "the CPU was asked for" if name == "cpu" else _cuda_problem()
+    cuda = cause is None
     if name == "cuda" and not cuda:
-        cause = (
-            "no usable NVIDIA GPU was found" if torch.version.cuda else "this PyTorch was built without it"
-        )
         raise ZooError(f"CUDA was asked for, but {cause}. Use `--device cpu` to do without.")
     if precision == "auto":
         precision = _fastest_precision(cuda)
     return Device(
         torch.device("cuda", _own_gpu()) if cuda else torch.device("cpu"), getattr(torch, precision)
     )
+
+
+def _cuda_problem() -> str | None:
+    if not torch.cuda.is_available():
+        return "no usable NVIDIA GPU was found" if torch.version.cuda else "this PyTorch was built without it"
+    try:  # a card that is too old for this build counts as available
+        torch.ones(1, device=torch.device("cuda", _own_gpu())).add(1).item()
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        notice(f"The GPU can't be used: {reason}")
+        return "this PyTorch can't compute on the GPU"
+    return None
 
 
 def _own_gpu() -> int:
@@ -77,17 +88,20 @@ def _fastest_precision(cuda: bool) -> str:
     """Half precision only where there are instructions for it: emulated, it is slower than float32."""
     if cuda:
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-    # oneDNN also says yes to AVX-512 without the bfloat16 instructions.
-    emulated = torch.cpu._is_avx512_supported() and not torch.cpu._is_avx512_bf16_supported()
+    # On x86, oneDNN also says yes to AVX-512 without the bfloat16 instructions, and to AVX2 with VNNI-2, as in Lunar
+    # Lake and Arrow Lake, where convolutions have no backward pass.
+    partly = torch.cpu._is_avx2_supported() and not torch.cpu._is_avx512_bf16_supported()
     usable = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return "bfloat16" if usable and not emulated else "float32"
+    return "bfloat16" if usable and not partly else "float32"
 
 
 @contextmanager
 def running_on(device: Device, seed: int) -> Iterator[None]:
     """Seed PyTorch and fit its threads to the container, and give the caller's own state back afterwards."""
-    threads, tunes = torch.get_num_threads(), torch.backends.cudnn.benchmark
-    torch.backends.cudnn.benchmark = True  # batches have few shapes, so choosing their kernels pays
+    threads, cudnn = torch.get_num_threads(), torch.backends.cudnn
+    settings = cudnn.benchmark, cudnn.allow_tf32
+    cudnn.benchmark = True  # batches have few shapes, so choosing their kernels pays
+    cudnn.allow_tf32 = False  # so that float32 is float32
     torch.set_num_threads(min(threads, cpu_count()))
     try:
         with (
@@ -99,12 +113,12 @@ def running_on(device: Device, seed: int) -> Iterator[None]:
             yield
     except torch.OutOfMemoryError as error:
         raise ZooError(
-            "The GPU ran out of memory. Lower `--batch-size` or `--size`, freeze more of the network with "
+            "The GPU ran out of memory. Lower `--size`, freeze more of the network with "
             "`--freeze`, or use `--device cpu`."
         ) from error
     finally:
         torch.set_num_threads(threads)
-        torch.backends.cudnn.benchmark = tunes
+        cudnn.benchmark, cudnn.allow_tf32 = settings
 
 
 def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:

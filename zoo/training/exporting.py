@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from zoo.data.geometry import Geometry
 from zoo.data.samples import Sample
-from zoo.deploy.convert import TOLERANCE, convert, difference
+from zoo.deploy.convert import TOLERANCE, check_size, convert, difference
 from zoo.deploy.joining import join
 from zoo.deploy.predictor import Predictor
 from zoo.deploy.resizing import resizing_model
@@ -33,16 +33,28 @@ class _Top(nn.Module):
         self.scorer, self.decision = scorer, decision
 
     def forward(self, *boundary: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self.decision(*self.scorer(*boundary))
+        return self.decision(*self.scorer(*boundary), boundary[0])
+
+
+def check_exportable(classifier: Classifier, features: Features) -> None:
+    """Convert the untrained network, so that a layer that ONNX lacks is found before the training and not after."""
+    check_size(classifier.network)
+    boundary = _boundary(features)
+    if features.split.linear is None:
+        convert(
+            Scorer(features.split.trainable, classifier.network.output_layer), boundary, "top", exact=False
+        )
+
+
+def _boundary(features: Features) -> list[Tensor]:
+    return [torch.from_numpy(part) for part in features.exported.run(features.example)]
 
 
 def write_onnx(path: Path, classifier: Classifier, decision: Decision, features: Features) -> None:
     """Join resizing, the frozen body and the trained top. The body may be converted already."""
     body = features.exported
     scorer = Scorer(features.split.trainable, classifier.network.output_layer)
-    top = convert(
-        _Top(scorer, decision), [torch.from_numpy(part) for part in body.run(features.example)], "top"
-    )
+    top = convert(_Top(scorer, decision), _boundary(features), "top")
     sources = {given.name: given.name.replace("top_input", "body_output") for given in top.model.graph.input}
     model = join(classifier.metadata, body.model, top.model, decision.width, sources=sources)
     path.write_bytes(model.SerializeToString())
@@ -59,7 +71,7 @@ def check_parity(
     if geometry := classifier.preprocessing.geometry:
         batch, inputs = _pictures(chosen, geometry)
     else:
-        batch = inputs = np.stack([np.asarray(sample.source, np.float32) for sample in chosen])
+        batch = inputs = next(classifier.preprocessing.read(chosen, len(chosen))).numpy()
     expected = classifier.answer(torch.from_numpy(inputs), decision)
     worst = 0.0
     for count in (len(batch), 1):

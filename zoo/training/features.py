@@ -16,7 +16,7 @@ from zoo.data.samples import Sample
 from zoo.deploy.convert import Converted, convert
 from zoo.deploy.runtime import CPU_BATCH_VALUES, GPU_BATCH_VALUES
 from zoo.errors import ZooError
-from zoo.graph.fingerprint import state_digest
+from zoo.graph.fingerprint import content_hash, state_digest
 from zoo.graph.split import Split
 from zoo.parallel import ordered_map
 from zoo.progress import bar, status
@@ -25,7 +25,7 @@ from zoo.training import ranks
 from zoo.training.device import Device, to_device
 from zoo.training.preprocessing import Preprocessing
 
-_VERSION = 1
+_VERSION = 2
 """Raise it when decoding or resizing starts to give other pixels, so that older features are not used."""
 _TORCH_BATCH_VALUES = 2**20
 
@@ -52,19 +52,20 @@ class Features:
         device: Device,
         digest: Callable[[Sample], bytes],
         examples: Sequence[Sample],
+        largest_batch: int | None = None,
     ) -> None:
         self.split, self.preprocessing, self.device = split, preprocessing, device
         self.body = Body(preprocessing, split.frozen)
         self.has_weights = split.frozen is not None and bool(split.frozen.state_dict())
         """If not, activations cost no more than decoding, and are not cached."""
-        self._digest, self._examples = digest, examples
+        self.digest, self._examples = digest, examples
         self._widths = [math.prod(shape) for shape in split.boundary_shapes]
         self.bytes_each = 4 * sum(self._widths)
         # In float32 on a CPU, onnxruntime is faster than PyTorch.
         self._on_onnxruntime = self.has_weights and not device.is_cuda and device.dtype == torch.float32
         on_cpu = CPU_BATCH_VALUES if self._on_onnxruntime else _TORCH_BATCH_VALUES
         budget = GPU_BATCH_VALUES if device.is_cuda else on_cpu
-        self._batch_size = min(max(1, budget // math.prod(preprocessing.shape)), 512)
+        self._batch_size = min(max(1, budget // math.prod(preprocessing.shape)), largest_batch or 512)
 
     @cached_property
     def example(self) -> Tensor:
@@ -85,7 +86,7 @@ class Features:
         """
         if together and self.has_weights and ranks.count() > 1:
             # By content, so that a picture stays with the machine that has cached it.
-            lots = (int.from_bytes(self._digest(sample)[:4]) % ranks.count() for sample in samples)
+            lots = (int.from_bytes(self.digest(sample)[:4]) % ranks.count() for sample in samples)
             own = [index for index, lot in enumerate(lots) if lot == ranks.rank()]
             rows = ranks.gathered(self._rows([samples[i] for i in own], keep, quiet), own, len(samples))
         else:
@@ -96,7 +97,7 @@ class Features:
     def _rows(self, samples: Sequence[Sample], keep: bool, quiet: bool) -> Tensor:
         rows = torch.empty(len(samples), sum(self._widths))
         cached = self.has_weights
-        keys = [self._key + self._digest(sample) for sample in samples] if cached else []
+        keys = [self._key + self.digest(sample) for sample in samples] if cached else []
         with Store() as store:
             missing = self._fill_from(store, keys, rows) if cached else list(range(len(samples)))
             if cached and not quiet and samples:
@@ -131,8 +132,9 @@ class Features:
             _VERSION,
             self.split.fingerprint(),
             stage.geometry,
+            stage.row_type,
             stage.choices,
-            stage.steps,
+            content_hash({"preprocess": list(stage.steps)}),
             self.device.dtype,
         )
         return state_digest(stage.state_dict(), repr(facts))[:16]
@@ -152,7 +154,7 @@ class Features:
         """Each batch's activations, flattened."""
         if not samples:
             return
-        batches = self.preprocessing.read(samples, self._batch_size)
+        batches = self.preprocessing.read(samples, self._batch_size, self.digest)
         if self._on_onnxruntime:
             run = self.exported.run
             yield from ordered_map(lambda batch: _joined(map(torch.from_numpy, run(batch))), batches)
@@ -162,7 +164,7 @@ class Features:
         for batch in chain(batches, [None]):
             if batch is not None:
                 with torch.no_grad():
-                    values = _joined(self._on_torch(batch))
+                    values = self._in_parts(batch)
                 copied = values.to("cpu", non_blocking=True)
                 pending.append(
                     (copied, torch.cuda.current_stream().record_event() if values.is_cuda else None)
@@ -172,6 +174,16 @@ class Features:
                 if done:
                     done.synchronize()
                 yield values
+
+    def _in_parts(self, batch: Tensor) -> Tensor:
+        """A batch's activations. Batches are halved until they fit in the device's memory."""
+        while True:
+            try:
+                return torch.cat([_joined(self._on_torch(part)) for part in batch.split(self._batch_size)])
+            except torch.OutOfMemoryError:
+                if self._batch_size == 1:
+                    raise
+            self._batch_size = max(1, min(self._batch_size, len(batch)) // 2)
 
     @cached_property
     def _on_torch(self) -> Callable[[Tensor], Iterable[Tensor]]:

@@ -22,10 +22,11 @@ from zoo.training.checkpoints import Checkpoint
 from zoo.training.classifier import Classifier
 from zoo.training.decision import HeldOut
 from zoo.training.device import Device, to_device
+from zoo.training.exporting import check_exportable
 from zoo.training.features import Features
 from zoo.training.loop import Loop
 from zoo.training.memory import reusing_memory
-from zoo.training.novelty import Distance
+from zoo.training.novelty import Distance, Texture
 from zoo.training.optimizer import check_settings
 from zoo.training.plan import Plan
 from zoo.training.recipe import Recipe, Training
@@ -45,6 +46,9 @@ class Fit:
     kept_epoch: int | None = None
     start: "Fit | None" = None
     """The solved head that the loop began from."""
+    fitted_logits: Tensor | None = None
+    """Those of the training samples, where no solved head has scored them by cross-validation."""
+    texture: Texture | None = None
     extras: dict[str, float] = field(default_factory=dict)
 
 
@@ -72,23 +76,38 @@ def fit_weights(
     if plan.steps:
         return _run_loop(classifier, plan, recipe, device, found, key)
     own_l2 = classifier.network.parameter_groups()[0].l2
+    features = features_at(
+        classifier.network.split_at_output_layer(), classifier, plan.fit, recipe, device, found
+    )
+    check_exportable(classifier, features)
     return solve_head(
-        classifier, plan.fit, recipe, device, found, recipe.training.l2 if own_l2 is None else own_l2
+        classifier, features, plan.fit, recipe, recipe.training.l2 if own_l2 is None else own_l2
     )
 
 
-def solve_head(
+def features_at(
+    split: Split,
     classifier: Classifier,
     samples: Sequence[Sample],
     recipe: Recipe,
     device: Device,
     found: Survey,
+) -> Features:
+    return Features(
+        classifier.preprocessing, split, device, found.digest, samples, recipe.training.batch_size
+    )
+
+
+def solve_head(
+    classifier: Classifier,
+    features: Features,
+    samples: Sequence[Sample],
+    recipe: Recipe,
     l2: float | None = None,
 ) -> Fit:
     """Solve the output layer on all the samples, and score each of them by cross-validation."""
-    split = classifier.network.split_at_output_layer()
+    split, device = features.split, features.device
     assert split.linear is not None
-    features = Features(classifier.preprocessing, split, device, found.digest, samples)
     (values,) = features.of(samples)
     targets, fold_of = targets_of(classifier, samples), torch.from_numpy(folds(samples, FOLDS, recipe.seed))
     classes, settings = len(classifier.classes), recipe.training
@@ -111,6 +130,7 @@ def solve_head(
             solution.logits,
             distances,
             targets.bincount(),
+            fold_of[held],
         ),
         Distance(values, targets, classes, unit=unit),
         f"A linear head was solved on {counted(len(samples), 'sample')}, with its choices made by "
@@ -126,22 +146,25 @@ def _run_loop(
     network, classes = classifier.network, len(classifier.classes)
     is_new = not facts_of(network).pretrained or any(group.is_new for group in network.parameter_groups())
     check_settings(network, recipe.training)
+    features = features_at(network.split(), classifier, plan.fit, recipe, device, found)
+    check_exportable(classifier, features)
     start = None
     if recipe.training.solve_head and _has_only_a_new_head(classifier):
-        start = solve_head(classifier, plan.fit, recipe, device, found)
+        last = features_at(network.split_at_output_layer(), classifier, plan.fit, recipe, device, found)
+        same = features.split.linear is not None  # then it is converted to ONNX already
+        start = solve_head(classifier, features if same else last, plan.fit, recipe)
         _calibrate_head(start, recipe)
     settings = _with_defaults(recipe.training, len(plan.fit), trained_start=start is not None or not is_new)
-
-    features = Features(classifier.preprocessing, network.split(), device, found.digest, plan.fit)
-    if start and start.features.split.boundary == features.split.boundary:
-        features = start.features  # it may have been converted to ONNX already
 
     def batches(samples: Sequence[Sample], *, raw: bool = False, quiet: bool = False) -> Batches:
         return Batches(features, samples, targets_of(classifier, samples), raw=raw, quiet=quiet)
 
     train = batches(plan.fit, raw=settings.augment is not None)
     valid = batches(plan.choose) if plan.choose else None
-    reference = batches(_some_of_each_class(plan.fit, classes, recipe.seed), quiet=True)
+    some = _some_of_each_class(plan.fit, classes, recipe.seed)
+    reference, stage, texture = batches(some, quiet=True), classifier.preprocessing, None
+    if features.split.frozen is None and stage.geometry and min(stage.shape[1:]) > 1:
+        texture = Texture(map(stage, stage.read(some, 64)))
     with _on_device(classifier, features), reusing_memory():
         loop = Loop(network, features, settings, solved_head=start is not None)
         epochs, kept = loop.run(train, valid, Checkpoint(key), recipe.seed)
@@ -149,6 +172,7 @@ def _run_loop(
             loop.outputs(reference)[1], reference.targets, classes, unit=not classifier.columns
         )
         logits, embeddings = loop.outputs(valid) if valid else (torch.empty(0, classes), distance.means[:0])
+        fitted = None if start else loop.outputs(train)[0]
     held = HeldOut(
         plan.choose,
         targets_of(classifier, plan.choose),
@@ -164,7 +188,7 @@ def _run_loop(
         f"The network was trained on {counted(len(plan.fit), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
         f"{', starting from a solved linear head' if start else ''}. {choice}"
     )
-    return Fit(features, held, distance, method, epochs, kept, start)
+    return Fit(features, held, distance, method, epochs, kept, start, fitted, texture)
 
 
 def _some_of_each_class(samples: Sequence[Sample], classes: int, seed: int) -> list[Sample]:

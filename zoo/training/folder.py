@@ -10,17 +10,18 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from zoo.deploy.contract import (
     FORMAT,
     METRICS_FILE,
-    MODEL_FILE,
     RECIPE_FILE,
     REPORT_FILE,
+    SAMPLES_FILE,
     check_format,
 )
+from zoo.deploy.predictor import Predictor
 from zoo.errors import UsageError, ZooError
 from zoo.files import MANIFEST_FILE
 from zoo.graph.blueprint import blueprint, rebuild
@@ -127,9 +128,19 @@ def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Ten
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
-def holds_run(folder: Path, key: str) -> bool:
-    """Whether a folder is the whole result of this run."""
-    files = (MODEL_FILE, WEIGHTS_FILE, RECIPE_FILE, METRICS_FILE, REPORT_FILE)
+def is_run(folder: Path, key: str) -> bool:
+    """Whether a folder was written by this run."""
     with suppress(ZooError):
-        return read_manifest(folder).run == key and all((folder / name).is_file() for name in files)
+        return read_manifest(folder).run == key
+    return False
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether all of a model folder's files are there, and open."""
+    with suppress(ZooError, OSError, ValueError, SafetensorError):
+        Predictor(folder, "cpu")
+        with safe_open(folder / WEIGHTS_FILE, "pt"):
+            for name in (METRICS_FILE, SAMPLES_FILE):
+                json.loads((folder / name).read_bytes())
+            return all((folder / name).stat().st_size for name in (RECIPE_FILE, REPORT_FILE))
     return False

@@ -1,30 +1,17 @@
-"""Reads a recipe's data, and says what is wrong with it."""
+"""Says what is wrong with a run's data."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
 
 from zoo.data.geometry import Geometry
-from zoo.data.splits import capped
-from zoo.data.survey import Survey, survey
+from zoo.data.survey import Survey
 from zoo.errors import UsageError
 from zoo.progress import notice
-from zoo.registry import registry
 from zoo.report.metrics import Evaluation
 from zoo.report.run import Audit
 from zoo.text import counted, some
-from zoo.training.recipe import Recipe
 
 _MUCH_SHRUNK = 6
-
-
-def read_data(recipe: Recipe, *, unlabelled: bool = False) -> Survey:
-    dataset = registry().dataset(recipe.data, recipe.dataset)
-    if recipe.join_valid:
-        dataset = replace(dataset, train=[*dataset.train, *dataset.valid], valid=())
-    if recipe.limit:
-        limited = {name: capped(split, recipe.limit, recipe.seed) for name, split in dataset.splits.items()}
-        dataset = replace(dataset, **limited)  # type: ignore[arg-type]
-    return survey(dataset, recipe.group, unlabelled=unlabelled)
 
 
 def check_trainable(found: Survey, source: str) -> None:
@@ -36,8 +23,9 @@ def check_trainable(found: Survey, source: str) -> None:
         )
     if len(dataset.classes) < 2:
         has = f"only one class, {dataset.classes[0]!r}" if dataset.classes else "no readable training samples"
+        cause = f" {skipped[-1].path}: {skipped[-1].reason}." if skipped else ""
         raise UsageError(
-            f"{source} has {has}. A classifier needs two classes or more, each in a folder of its own."
+            f"{source} has {has}.{cause} A classifier needs two classes or more, each in a folder of its own."
         )
     counts = Counter(sample.label for sample in dataset.train)
     if strays := counts.pop(None, 0):
@@ -68,5 +56,13 @@ def check_shrinking(found: Survey, geometry: Geometry | None) -> None:
         )
 
 
-def audit_of(found: Survey, suspects: Evaluation | None) -> Audit:
-    return Audit(found.dataset.skipped, found.duplicates, found.conflicts, found.leaks, suspects)
+def audit_of(found: Survey, suspects: Evaluation | None, notices: Sequence[str] = ()) -> Audit:
+    return Audit(
+        found.dataset.skipped,
+        found.duplicates,
+        found.conflicts,
+        found.leaks,
+        suspects,
+        found.related,
+        notices,
+    )

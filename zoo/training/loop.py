@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from zoo.errors import UsageError, ZooError
 from zoo.graph.network import Network
-from zoo.progress import bar, status
+from zoo.graph.structure import has_foreign_modules
+from zoo.progress import bar, notice, status
 from zoo.protocols import OwnLoss
 from zoo.report.metrics import accuracy_of, confusion_matrix, mean_figures
 from zoo.report.run import Epoch
@@ -27,6 +28,7 @@ from zoo.training.classifier import Scorer
 from zoo.training.features import Features
 from zoo.training.optimizer import make_optimizer, rate_factor
 from zoo.training.recipe import Training
+from zoo.training.replay import Replayed
 
 _STEPS_BETWEEN_CHECKS = 50
 """Looking at the loss makes a GPU wait, so it is not done at every step."""
@@ -53,12 +55,20 @@ class Loop:
         self._scaler = torch.amp.GradScaler(
             self._device.place.type, enabled=self._device.dtype == torch.float16
         )
+        # Other people's modules may count steps or draw random numbers in Python, which a recording would freeze.
+        self._replays = (
+            self._device.is_cuda
+            and ranks.count() == 1
+            and not self._scaler.is_enabled()
+            and not has_foreign_modules(network, features.preprocessing)
+        )
 
     def run(
         self, train: Batches, valid: Batches | None, checkpoint: Checkpoint, seed: int
     ) -> tuple[list[Epoch], int]:
         """Returns the figures of each epoch, and the number of the one whose weights the network is left with."""
         weights = class_weights(train.targets, self._classes, self._settings.balanced).to(self._device.place)
+        learn = self._stepper(train, weights)
         parts: dict[str, Any] = {
             "weights": self._trainable,
             "optimizer": self._optimizer,
@@ -75,8 +85,16 @@ class Loop:
 
         while (number := len(history)) <= self._epochs and not self._out_of_patience(history):
             start = time.perf_counter()
-            # Each epoch has a seed of its own, so that a resumed run repeats an unbroken one.
-            figures = self._train_epoch(train, number, weights, seed * 100_003 + number)
+            try:
+                # Each epoch has a seed of its own, so that a resumed run repeats an unbroken one.
+                figures = self._train_epoch(train, number, learn, weights, seed * 100_003 + number)
+            except torch.OutOfMemoryError:
+                if self._batch_size < 4 or ranks.count() > 1:
+                    raise
+                self._batch_size = min(self._batch_size, len(train)) // 2
+                notice(f"The device ran out of memory, so batches were halved, to {self._batch_size}.")
+                learn = self._stepper(train, weights)
+                continue
             history.append(
                 Epoch(number, seconds=time.perf_counter() - start, **figures, **self._validate(valid))
             )
@@ -89,10 +107,19 @@ class Loop:
         self._trainable.load_state_dict(best)
         return history, self._best(history)
 
-    def _train_epoch(self, train: Batches, number: int, weights: Tensor, seed: int) -> dict[str, Any]:
+    def _stepper(self, train: Batches, weights: Tensor) -> Callable[..., Tensor]:
+        step = partial(self._step, weights=weights, raw=train.raw)
+        return Replayed(step) if self._replays else step
+
+    def _train_epoch(
+        self, train: Batches, number: int, learn: Callable[..., Tensor], weights: Tensor, seed: int
+    ) -> dict[str, Any]:
         self._trainable.train()
         torch.manual_seed(seed)
-        batches = train.shuffled(self._batch_size)
+        # A head's own loss takes no weights, so its classes are balanced by how often they are drawn.
+        batches = train.shuffled(
+            self._batch_size, weights if isinstance(self._network.output_layer, OwnLoss) else None
+        )
         if len(batches[-1]) < ranks.count():
             raise UsageError(
                 f"A batch of {len(batches[-1])} can't be shared among {ranks.count()} processes. Raise --batch-size."
@@ -102,29 +129,39 @@ class Loop:
         if not ranks.is_first():
             torch.manual_seed(seed + ranks.rank() * 0x9E3779B1)
         steps = len(batches)
-        record = torch.zeros(2, steps, device=self._device.place)
+        place = self._device.place
+        factors = [
+            rate_factor(self._settings, number, (number - 1 + (step + 0.5) / steps) / self._epochs)
+            for step in range(steps)
+        ]
+        # A recorded step reads its rate from the device.
+        rates = torch.tensor(factors, device=place) if self._replays else factors
+        record = torch.zeros(2, steps, device=place)
         with bar(f"Epoch {number}/{self._epochs}", len(train), "samples") as advance:
-            for step, (*inputs, targets) in enumerate(train.load(own)):
-                factor = rate_factor(
-                    self._settings, number, (number - 1 + (step + 0.5) / steps) / self._epochs
-                )
-                for group in self._optimizer.param_groups:
-                    group["lr"] = group["peak"] * factor
-                logits, _ = self._forward(inputs, raw=train.raw, training=True)
-                share = len(targets) / len(batches[step])
-                loss = self._loss(logits, targets, weights) * share
-                self._optimizer.zero_grad()
-                self._scaler.scale(loss * ranks.count()).backward()  # their gradients are averaged
-                self._scaler.step(self._optimizer)
-                self._scaler.update()
-                record[0, step] = loss.detach()
-                record[1, step] = (logits.argmax(1) == targets).float().mean() * share
+            for step, batch in enumerate(train.load(own)):
+                share = len(own[step]) / len(batches[step])
+                record[:, step] = learn(rates[step], *batch, **({} if share == 1 else {"share": share}))
                 if not self._device.is_cuda or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
-                    _check_finite(loss.item())
+                    _check_finite(record[0, step].item())
                 advance(len(batches[step]))
         losses, accuracies = ranks.add_up(record).tolist()
         means = {"train_loss": sum(losses) / steps, "train_accuracy": sum(accuracies) / steps}
         return {**means, "step_losses": losses, "step_accuracies": accuracies}
+
+    def _step(
+        self, factor: Tensor | float, *batch: Tensor, weights: Tensor, raw: bool, share: float = 1
+    ) -> Tensor:
+        """Learn from a batch, or from this process's `share` of it. Returns the loss and the accuracy."""
+        *inputs, targets = batch
+        for group in self._optimizer.param_groups:
+            group.update(lr=group["peak"] * factor, capturable=self._replays)
+        logits, _ = self._forward(inputs, raw=raw, training=True)
+        loss = self._loss(logits, targets, weights) * share
+        self._optimizer.zero_grad()
+        self._scaler.scale(loss * ranks.count()).backward()  # their gradients are averaged
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        return torch.stack([loss.detach(), (logits.argmax(1) == targets).float().mean() * share])
 
     def _forward(self, inputs: Sequence[Tensor], *, raw: bool, training: bool) -> tuple[Tensor, Tensor]:
         """Logits and embeddings, in float32."""
@@ -159,12 +196,22 @@ class Loop:
         with bar("Validating", len(own), "samples") as advance:
             # A process that is left with no sample runs one all the same, to learn the outputs' shapes.
             for *inputs, targets in batches.load(torch.tensor(own or [0]).split(max(self._batch_size, 32))):
-                parts.append(self._forward(inputs, raw=batches.raw, training=False))
+                parts.append(self._infer(inputs, batches.raw))
                 advance(len(targets))
         columns = (torch.cat(column).cpu()[: len(own)] for column in zip(*parts, strict=True))
         logits, embeddings = (ranks.gathered(column, own, len(batches)) for column in columns)
         _check_finite(logits.abs().max().item())
         return logits, embeddings
+
+    def _infer(self, inputs: Sequence[Tensor], raw: bool) -> tuple[Tensor, ...]:
+        """As `_forward`, in halves if the batch does not fit in the device's memory."""
+        try:
+            return self._forward(inputs, raw=raw, training=False)
+        except torch.OutOfMemoryError:
+            if len(inputs[0]) == 1:
+                raise
+        halves = [self._infer(half, raw) for half in zip(*(part.chunk(2) for part in inputs), strict=True)]
+        return tuple(map(torch.cat, zip(*halves, strict=True)))
 
     def _validate(self, valid: Batches | None) -> dict[str, Any]:
         if not valid:

@@ -25,7 +25,7 @@ class Muon(torch.optim.AdamW):
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
                 direction = state["momentum"].lerp_(weight.grad, fresh).lerp(weight.grad, fresh)
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(_orthogonal(direction.flatten(1)).reshape(weight.shape), alpha=group["lr"])
+                weight.sub_(_orthogonal(direction.flatten(1)).reshape(weight.shape) * group["lr"])
                 weight.grad = None  # so that AdamW passes it by
         return super().step()
 

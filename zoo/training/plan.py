@@ -1,6 +1,6 @@
 """Splits first: which samples fit the weights, which choose among them, and which give the accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from zoo.data.samples import Sample
@@ -29,35 +29,42 @@ class Plan:
 def plan_splits(found: Survey, recipe: Recipe, *, steps: bool) -> Plan:
     fit = [sample for sample in found.dataset.train if sample.label is not None]
     classes = set(found.dataset.classes)
-    own: dict[str, list[Sample]] = {}
-    for name in ("test", "valid"):
-        if own and not steps:
-            break
-        samples = _without_leaks(found, name)
-        if any(sample.label in classes for sample in samples):
-            own[name] = samples
+    valid, test = found.dataset.valid, found.dataset.test
+    seen = found.seen(fit)
+    choose: list[Sample] = []
+    if steps and unseen(test, found.seen([*fit, *valid]), classes, quiet=True):
+        choose = [sample for sample in unseen(valid, seen, classes, "valid") if sample.label in classes]
+        seen = found.seen([*fit, *choose])
 
-    if own:
-        measured_on = next(iter(own))
-        measure = own.pop(measured_on)
+    if measure := unseen(test, seen, classes, "test"):
+        measured_on = "test"
+    elif measure := unseen(valid, seen, classes, "valid"):
+        measured_on = "valid"
     elif steps or recipe.holdout:
         measured_on = "holdout"
         fit, measure = hold_out(fit, recipe.holdout or _HOLDOUT, recipe.seed)
     else:
-        measured_on, measure = CROSS_VALIDATION, []
+        measured_on = CROSS_VALIDATION
 
-    choose = [sample for sample in own.get("valid", ()) if sample.label in classes]
     if steps and not choose:
         fit, choose = hold_out(fit, recipe.training.validation, recipe.seed)
     return Plan(fit, choose, measure, measured_on, steps)
 
 
-def _without_leaks(found: Survey, split: str) -> list[Sample]:
-    leaked = found.leaked(split)
-    if leaked:
-        verb = "has" if len(leaked) == 1 else "have"
+def unseen(
+    samples: Sequence[Sample],
+    seen: Container[Sample],
+    classes: Container[str],
+    split: str | None = None,
+    *,
+    quiet: bool = False,
+) -> list[Sample]:
+    """The samples that are not `seen`, with a notice of the others. None, if none of them is of a known class."""
+    kept = [sample for sample in samples if sample not in seen]
+    if len(kept) < len(samples) and not quiet:
         notice(
-            f"{counted(len(leaked), 'sample')} of `{split}` {verb} a copy, or a member of the same group, in an "
-            f"earlier split. The accuracy leaves out what the model has seen."
+            f"The model has seen {len(samples) - len(kept):,} of the {counted(len(samples), 'sample')}"
+            f"{f' in `{split}`' if split else ''}, or a copy, a related picture or a member of the same group."
+            f"{' The accuracy leaves them out.' if kept else ''}"
         )
-    return [sample for sample in found.dataset.splits[split] if sample not in leaked]
+    return kept if any(sample.label in classes for sample in kept) else []

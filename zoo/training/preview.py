@@ -1,17 +1,14 @@
 """The network that a backbone, a model folder or a recipe stands for, without training anything."""
 
 import os
-from pathlib import Path
 from typing import Any
 
-from zoo.deploy.contract import MODEL_FILE
-from zoo.files import MANIFEST_FILE
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.network import Network
 from zoo.options import Choice
 from zoo.progress import notice
 from zoo.registry import registry
-from zoo.training.assembly import build_network, load_backbone
+from zoo.training.assembly import build_network, load_backbone, model_folder
 from zoo.training.folder import load
 from zoo.training.recipe import resolve_recipe
 
@@ -29,9 +26,7 @@ def preview(
     Only a model folder's network has trained weights.
     """
     choice = None if source is None else Choice.parse(source, "The backbone")
-    path = Path(choice.name if choice else "").expanduser()
-    folder = path.parent if path.name == MODEL_FILE else path
-    trained = load(folder) if choice and (folder / MANIFEST_FILE).is_file() else None
+    trained = load(folder) if (folder := model_folder(choice)) else None
     asked = resolve_recipe(recipe, settings if trained else {"backbone": source, **settings})
     changed = recipe or classes or asked.head or asked.freeze or asked.edits or asked.data
     if trained:
@@ -39,7 +34,7 @@ def preview(
     # Data is read to learn its shape, unless that could mean a download.
     known, columns = registry().class_count(asked.data, asked.dataset), 0
     if not known and (asked.data or asked.dataset):
-        dataset = registry().dataset(asked.data, asked.dataset)
+        dataset = registry().dataset(asked.data, asked.dataset, label=asked.label, like=asked.reader)
         known, columns = len(dataset.classes), len(dataset.columns)
     if changed and not (classes := classes or known):
         notice(f"The head is shown for {_STAND_IN_CLASSES} classes. Give --classes for another number.")

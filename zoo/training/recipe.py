@@ -1,9 +1,11 @@
 """A run as plain data: defaults, then a TOML file, then the caller's settings."""
 
+import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -20,13 +22,23 @@ from pydantic import (
 
 from zoo.deploy.contract import RECIPE_FILE
 from zoo.errors import UsageError
+from zoo.files import MANIFEST_FILE
 from zoo.graph.configuration import FineTuneConfiguration, Probability
 from zoo.graph.edits import Edit
 from zoo.options import Choice, Options
 from zoo.registry import registry
+from zoo.training.portable import located, portable, remembered
 
 Share: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping | Choice) else value)
+_DEEPEST = 32
+
+
+def _read_bands(value: Any) -> Any:
+    bands = value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+    if isinstance(bands, list | tuple) and len(bands) not in (0, 1, 3):
+        raise ValueError("give three bands, as in 3,2,1, or one")
+    return bands
 
 
 class Augmentation(Options):
@@ -74,7 +86,6 @@ class Training(FineTuneConfiguration):
             self.optimizer,
             self.learning_rate,
             self.epochs,
-            self.batch_size,
             self.epsilon,
             self.schedule,
             self.augment,
@@ -94,6 +105,15 @@ class Recipe(Options):
     """A path, relative to the recipe file, or a dataset's name."""
     dataset: Choice | None = None
     """The plugin that reads `data`. By default it is chosen by what `data` looks like."""
+    label: str | None = None
+    """The column of a list or a table that holds the labels."""
+    reader: dict[str, Any] | None = None
+    """How the run's own data was read. Its options apply to other data wherever they can."""
+    task: Literal["classification"] | None = None
+    """Without it, labels that look like tags or measurements are refused."""
+    bands: Annotated[tuple[PositiveInt, ...], BeforeValidator(_read_bands)] = ()
+    """Three bands, as red, green and blue, or one, as grey."""
+    page: PositiveInt | None = None
     limit: Annotated[int, Field(ge=2)] | None = None
     """Use at most this many samples of each split."""
     holdout: Share | None = None
@@ -101,6 +121,8 @@ class Recipe(Options):
     join_valid: bool = False
     """Treat `valid` as part of `train`."""
     group: str | None = None
+    find_related: bool = True
+    """False looks for copies alone, as published figures on a benchmark's own splits do."""
     backbone: Choice | None = None
     size: tuple[PositiveInt, PositiveInt] | None = None
     """Width and height."""
@@ -126,12 +148,19 @@ class Recipe(Options):
             )
         return match[1], match[2] or match[1]
 
-    def as_toml(self) -> str:
-        """Every setting is written, so that the file repeats the run even after a default has changed."""
-        data = self.model_dump(mode="json", exclude_none=True)
-        if self.data and (path := Path(self.data).expanduser()).exists():
-            data["data"] = str(path.absolute())
-        return tomli_w.dumps(data)
+    def as_toml(self, folder: Path) -> str:
+        """For a file in `folder`. Every setting is written, so that it repeats the run after a default has changed."""
+
+        def written(text: str) -> str:
+            path = Path(text).expanduser()
+            return portable(path, folder) if path.exists() else text
+
+        return tomli_w.dumps(_with_paths(self.model_dump(mode="json", exclude_none=True), written))
+
+    @property
+    def source(self) -> str:
+        """What messages call the data."""
+        return self.data or self.run_name
 
     @property
     def run_name(self) -> str:
@@ -148,7 +177,7 @@ def resolve_recipe(source: str | os.PathLike[str] | Recipe | None, settings: Map
         if value is not None:
             own = key.split(".")[0] not in Recipe.model_fields and key.split(".")[0] in Training.model_fields
             _assign(data, f"training.{key}" if own else key, value)
-    return Recipe.parse(data, "The settings")
+    return _parsed(data, "The settings")
 
 
 def recipe_file(source: str | os.PathLike[str]) -> Path:
@@ -164,14 +193,83 @@ def recipe_file(source: str | os.PathLike[str]) -> Path:
 
 def _read(path: Path) -> Recipe:
     try:
-        recipe = Recipe.parse(tomllib.loads(path.read_text("utf-8-sig")), str(path))
+        data = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it again with that encoding.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
-    if recipe.data and (beside := path.parent / Path(recipe.data).expanduser()).exists():
-        return recipe.model_copy(update={"data": str(beside)})
-    return recipe
+    except RecursionError:
+        raise _too_deep(str(path)) from None
+    recipe = _parsed(_with_paths(data, lambda text: str(located(text, path.parent) or text)), str(path))
+    try:  # Is it a model folder's?
+        manifest = json.loads(path.with_name(MANIFEST_FILE).read_bytes()) if path.name == RECIPE_FILE else {}
+        version, run, built = manifest["format"], manifest["run"], manifest["network"].get("backbone", {})
+    except (OSError, ValueError, KeyError, TypeError):
+        return recipe
+    if recipe.data and not Path(recipe.data).exists():
+        recipe = recipe.model_copy(update={"data": remembered(run) or recipe.data})
+    return _from_format_1(recipe, built.get("name", "")) if version == 1 else recipe
+
+
+def _parsed(data: dict[str, Any], where: str) -> Recipe:
+    level: list[Any] = [data]
+    for _ in range(_DEEPEST):
+        inner = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        level = [value for values in inner for value in values]
+    if level:
+        raise _too_deep(where)
+    return Recipe.parse(data, where)
+
+
+def _too_deep(where: str) -> UsageError:
+    return UsageError(f"{where}: values are nested more than {_DEEPEST} deep, which is the limit.")
+
+
+def _with_paths(data: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """A recipe's plain data, with `change` made to each setting that may be a path."""
+
+    def changed(value: Any) -> Any:
+        return change(value) if isinstance(value, str) else value
+
+    def if_no_name(value: Any) -> Any:
+        """A folder may happen to be called like a backbone."""
+        if (path := changed(value)) != value and Path(value).name == value and not Path(value).suffix:
+            with suppress(UsageError):
+                registry().find("backbones", value)
+                return path if (Path(value) / MANIFEST_FILE).is_file() else value
+        return path
+
+    data = {key: changed(value) if key == "data" else value for key, value in data.items()}
+    if isinstance(backbone := data.get("backbone"), dict):
+        rules = {"name": if_no_name, "weights": changed}
+        data["backbone"] = {key: rules.get(key, lambda same: same)(value) for key, value in backbone.items()}
+    elif backbone is not None:
+        data["backbone"] = if_no_name(backbone)
+    return data
+
+
+def _from_format_1(recipe: Recipe, built: str) -> Recipe:
+    """Spell out what format 1 took for granted. `built` is the backbone's full name.
+
+    Labels were classes whatever they looked like, a batch size alone asked for the minibatch loop, a file's first
+    page was used, and local weights got the normalisation of their architecture's usual tag.
+    """
+    training, backbone = recipe.training, recipe.backbone
+    if training.batch_size and not training.asks_for_steps:
+        training = training.model_copy(update={"optimizer": "adamw"})
+    if backbone and built.startswith(f"{backbone.name}."):
+        backbone = backbone.model_copy(update={"name": built})
+    settled = {
+        "task": "classification",
+        "page": 1 if recipe.size else None,
+        "training": training,
+        "backbone": backbone,
+    }
+    return recipe.model_copy(update=settled)
 
 
 def _assign(data: dict[str, Any], key: str, value: Any) -> None:

@@ -6,21 +6,54 @@ of a sharper model, and a share of labels that are drawn at random.
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from zoo.data.samples import Sample
+from zoo.report.metrics import Answer, Evaluation
 from zoo.training.calibration import some_rows
+from zoo.training.decision import HeldOut
 
 _SHARPNESSES = torch.logspace(0, 4, 17, base=2).tolist()
 _SHARES = torch.logspace(-4, math.log10(0.4), 40, dtype=torch.float64)
 _MOST_ROWS = 10_000
+_RIGHT_BEFOREHAND = 50
+"""The prior is one wrong label and so many right ones. A small set can't move the share far from that."""
 _LEEWAY = 2
 """A needless look at a label costs less than a wrong one that stays."""
 _EVIDENCE = 1
 """The log-likelihood that sharpening must gain."""
 _SHARPENED_ODDS, _CALIBRATED_ODDS = 5, 2
 """The least odds against a suspect label. Without them, a model that only guesses would pass for wrong labels."""
+
+
+class Scores(NamedTuple):
+    samples: Sequence[Sample]
+    targets: Tensor
+    logits: Tensor
+    """Calibrated, and with no operating point."""
+
+    @classmethod
+    def of(cls, held: HeldOut, balanced: bool) -> Self:
+        temperature, lift = held.neutral(balanced)
+        return cls(held.samples, held.targets, held.logits / temperature + lift)
+
+
+def suspect_labels(scores: Sequence[Scores], classes: Sequence[str]) -> Evaluation:
+    """The answers for the samples whose labels are probably wrong."""
+    samples = [sample for part in scores for sample in part.samples]
+    targets, logits = (
+        torch.cat([part.targets for part in scores]),
+        torch.cat([part.logits for part in scores]),
+    )
+    answers = [
+        Answer.of(samples[index], int(targets[index]), logits[index].softmax(0).numpy(), unknown=False)
+        for index in find_suspects(logits, targets).tolist()
+    ]
+    return Evaluation(classes, answers)
 
 
 def find_suspects(logits: Tensor, targets: Tensor) -> Tensor:
@@ -41,6 +74,5 @@ def _fit(logits: Tensor, targets: Tensor, sharpness: float) -> tuple[float, floa
     """The best log-likelihood at this sharpness, the sharpness, and the share of wrong labels that gives it."""
     own = (logits * sharpness).softmax(1).gather(1, targets[:, None]).double()
     chances = torch.lerp(own, (1 - own) / (logits.shape[1] - 1), _SHARES)
-    # One wrong label and one right one are added, so that a small set is not taken to be free of them.
-    likelihoods = chances.log().sum(0) + (_SHARES * (1 - _SHARES)).log()
+    likelihoods = chances.log().sum(0) + _SHARES.log() + _RIGHT_BEFOREHAND * (1 - _SHARES).log()
     return float(likelihoods.max()), sharpness, float(_SHARES[likelihoods.argmax()])

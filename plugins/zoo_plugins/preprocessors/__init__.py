@@ -39,5 +39,5 @@ def _geometry(step: type[Options], summary: str) -> PreprocessorSpec:
 
 
 def _module(name: str, options: type[Options], summary: str) -> PreprocessorSpec:
-    factory = lazy(f"{__name__}.modules:{name.title()}")
+    factory = lazy(f"{__name__}.modules:{name if name == 'standardise' else name.title()}")
     return PreprocessorSpec(name, factory, normalises=name != "grey", summary=summary, options=options)

@@ -14,6 +14,9 @@ from zoo_plugins.preprocessors.options import BgrOptions, NormaliseOptions, ZcaO
 
 ZCA_LIMIT = 8192
 """The most values a sample. The matrix then takes 268 MB."""
+_OUTLYING = 10
+"""An outlier lies this many spans beyond the middle 80% of its column's distinct values."""
+_UNBOUNDED = torch.finfo(torch.float32).max
 
 
 class _Shift(nn.Module):
@@ -61,14 +64,54 @@ class Normalise(_Shift):
         super().__init__(shape, *((mean, std) if shape[0] == len(mean) else (fmean(mean), fmean(std))))
 
 
-class Standardise(_Shift):
-    def __init__(self, _options: Options, backbone: Backbone) -> None:
-        super().__init__(backbone.input_shape)
+def standardise(_options: Options, backbone: Backbone) -> nn.Module:
+    shape = backbone.input_shape
+    return StandardiseChannels(shape) if len(shape) == 3 else StandardiseColumns(shape[0])
 
+
+class StandardiseChannels(_Shift):
     def fit(self, batches: Iterable[Tensor]) -> None:
         mean, std = _moments(batches)
         self.mean.view(-1).copy_(mean)
-        self.std.view(-1).copy_(torch.where(std > 1e-7 * mean.abs(), std, 1))  # a constant column stays 0
+        self.std.view(-1).copy_(torch.where(std > 1e-7 * mean.abs(), std, 1))  # a constant channel stays 0
+
+
+class StandardiseColumns(nn.Module):
+    """A column that has outliers is first clipped (winsorised), so that they don't squeeze all other values to 0."""
+
+    mean: Tensor
+    std: Tensor
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        for name, value in (("mean", 0), ("std", 1), ("low", -_UNBOUNDED), ("high", _UNBOUNDED)):
+            self.register_buffer(name, torch.full((columns,), value, dtype=torch.float64))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        rows = torch.cat(list(batches)).double()
+        for column, values in enumerate(rows.T):
+            self.low[column], self.high[column] = _bounds(values.unique())
+        std, mean = torch.std_mean(rows.clamp(self.low, self.high), 0, correction=0)
+        self.mean.copy_(mean)
+        self.std.copy_(torch.where(std > 1e-14 * mean.abs(), std, 1))  # a constant column stays 0
+
+    def forward(self, values: Tensor) -> Tensor:
+        low, high, mean, std = (part.to(values.dtype) for part in (self.low, self.high, self.mean, self.std))
+        return ((values.maximum(low).minimum(high) - mean) / std).float()
+
+
+def _bounds(distinct: Tensor) -> tuple[float, float]:
+    """Just beyond a column's ordinary values, on each side that has outliers. A code for "missing" is one value."""
+    if len(distinct) < 3:
+        return -_UNBOUNDED, _UNBOUNDED
+    tail = math.ceil(len(distinct) / 10)
+    start, end = distinct[tail], distinct[-1 - tail]
+    span = float(end - start or distinct.diff().min())
+    ordinary = distinct[(distinct >= start - _OUTLYING * span) & (distinct <= end + _OUTLYING * span)]
+    low = float(ordinary[0]) - span if ordinary[0] > distinct[0] else -_UNBOUNDED
+    return low, float(ordinary[-1]) + span if ordinary[-1] < distinct[-1] else _UNBOUNDED
 
 
 class Bgr(_Shift):

@@ -1,0 +1,89 @@
+"""Which samples of some data a finished model is measured on. Nothing here imports torch."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo.data.samples import Sample
+from zoo.data.survey import Survey
+from zoo.deploy.contract import EXPORT_FILES, MODEL_FILE, RECIPE_FILE
+from zoo.deploy.predictor import Predictor
+from zoo.errors import UsageError
+from zoo.files import MANIFEST_FILE
+from zoo.progress import notice
+from zoo.text import some
+from zoo.training.plan import unseen
+from zoo.training.preparation import prepare
+from zoo.training.recipe import Recipe, resolve_recipe
+from zoo.training.record import recorded
+
+
+@dataclass(frozen=True)
+class Selection:
+    survey: Survey
+    samples: list[Sample]
+    split: str
+    seen: bool
+    """True if the model has seen all of the data. Otherwise it has seen none of `samples`."""
+
+
+def own_recipe(predictor: Predictor) -> Recipe | None:
+    """The recipe of the model folder that the file is part of, if it is."""
+    folder = predictor.path.parent
+    is_part = predictor.path.name in (MODEL_FILE, *EXPORT_FILES) and (folder / MANIFEST_FILE).is_file()
+    return resolve_recipe(folder, {}) if is_part and (folder / RECIPE_FILE).is_file() else None
+
+
+def select(
+    predictor: Predictor, data: str | os.PathLike[str] | None, split: str | None = None, **reading: Any
+) -> Selection:
+    """The unseen samples of `split`, or else of the first of `test`, `valid` and `train` that has any.
+
+    DATA is read as the model's own was, unless the recipe's keys in `reading` say otherwise. None is the model's own.
+    """
+    own = own_recipe(predictor)
+    inherited = own.model_dump(include={"reader", "group", "find_related"}) if own else {}
+    recipe = own if own and data is None else resolve_recipe(Recipe(**inherited), {"data": data, **reading})
+    survey = prepare(recipe, predictor.metadata)
+    dataset = survey.dataset
+    names = [name for name in ([split] if split else ["test", "valid", "train"]) if dataset.splits.get(name)]
+    if not names:
+        reason = f" {dataset.skipped[-1].path}: {dataset.skipped[-1].reason}." if dataset.skipped else ""
+        raise UsageError(
+            f"{recipe.source} has no labelled {f'{split!r} ' if split else ''}samples that can be read.{reason} "
+            "Use `zoo predict` for unlabelled ones."
+        )
+    labels = {sample.label for sample in dataset.splits[names[0]] if sample.label is not None}
+    if labels and labels.isdisjoint(predictor.labels):
+        raise UsageError(
+            f"None of the classes of {recipe.source} ({some(sorted(labels))}) is one of the model's "
+            f"({some(predictor.labels)}). Classes are matched by name."
+        )
+    seen = recorded(predictor.path.parent, survey) if own else None
+    if seen is None:
+        seen = _presumed_seen(survey, recipe, own)
+    whole = not (dataset.valid or dataset.test)
+    for name in names:
+        if samples := unseen(dataset.splits[name], seen, predictor.labels, None if whole else name):
+            held_out = name == "train" and len(samples) < len(dataset.train)
+            return Selection(survey, samples, "holdout" if held_out else "all" if whole else name, seen=False)
+    samples = list(dataset.splits[names[0]])
+    return Selection(survey, samples, "all" if whole else names[0], seen=not seen.isdisjoint(samples))
+
+
+def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None) -> set[Sample]:
+    """With no record, a training split counts as learnt, as does the data that the model's recipe names."""
+    dataset = survey.dataset
+    given, trained = (
+        Path(each.data).expanduser().resolve() if each and each.data else None for each in (recipe, own)
+    )
+    is_own = trained is not None and given in (trained, trained / "train")
+    if is_own and own and own.join_valid:
+        return survey.seen([*dataset.train, *dataset.valid])
+    if is_own or dataset.valid or dataset.test:
+        return survey.seen(dataset.train)
+    notice(
+        "No record of the model's training samples lies beside the file. Any that are among these flatter it."
+    )
+    return set()

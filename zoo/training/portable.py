@@ -1,0 +1,79 @@
+"""Keeps home folders and user names out of a model folder, which may be passed on."""
+
+import getpass
+import os
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from zoo.cache import Store
+
+_USER = "$USER"
+
+
+def portable(path: Path, folder: Path) -> str:
+    """A path as a recipe in `folder` names it: from that folder, or from `~` if they share no more than that."""
+    # The folder is resolved as the system will resolve `..`. The path's last link keeps its name.
+    path, folder, home = path.absolute().parent.resolve() / path.name, folder.resolve(), Path.home().resolve()
+    with suppress(ValueError):  # Windows has no path from one drive to another
+        if (
+            path.is_relative_to(home)
+            and home.is_relative_to(os.path.commonpath([path, folder]))
+            and home.name
+        ):
+            path = "~" / path.relative_to(home)
+        else:
+            path = Path(os.path.relpath(path, folder))
+    return "/".join(_USER if part == _user() else part for part in path.as_posix().split("/"))
+
+
+def located(text: str, folder: Path) -> Path | None:
+    """What a recipe in `folder` means by a path, if that exists."""
+    with suppress(OSError, RuntimeError, ValueError):
+        if (path := folder / Path(text.replace(_USER, _user())).expanduser()).exists():
+            short = Path(os.path.normpath(path))
+            return short if short.exists() and short.samefile(path) else path
+    return None
+
+
+def remember(run: str, data: str | None) -> None:
+    """Note in this user's cache where a run's data lies, for when its model folder has been moved."""
+    if data and (path := Path(data).expanduser()).exists():
+        with Store() as store:
+            store.put_many([(f"data of {run}".encode(), os.fsencode(path.absolute()))])
+
+
+def remembered(run: str) -> str | None:
+    with Store() as store:
+        (path,) = store.get_many([f"data of {run}".encode()])
+    return os.fsdecode(path) if path and Path(os.fsdecode(path)).exists() else None
+
+
+def scrubber(paths: Iterable[str]) -> Callable[[Any], Any]:
+    """A function that rewrites the texts in plain data, so that they name files from the folder that holds `paths`."""
+    absolute = [path for path in paths if Path(path).is_absolute() or path.startswith("..")]
+    shared = os.path.commonprefix(absolute)  # noqa: RUF071 - ids are not all paths
+    above = re.sub(r"[^/\\]*[/\\]?[^/\\]*$", "", shared)
+    starts = {above: "", os.path.join(Path.home(), ""): f"~{os.sep}"}  # noqa: PTH118 - keeps the last separator
+    # Files that lie far apart share little, and what is left of their paths may hold the user's name.
+    owned = (re.match(rf".*?[/\\]{re.escape(_user())}[/\\](?=.*[/\\])", path) for path in absolute)
+    starts = {match[0]: f"{_USER}{os.sep}" for match in owned if match} | starts
+    longest = "|".join(re.escape(start) for start in sorted(starts, key=len, reverse=True) if len(start) > 1)
+    pattern = re.compile(rf"(?<![\w./\\])(?:{longest or '(?!)'})")
+
+    def scrub(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: item if key in ("classes", "label") else scrub(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [scrub(item) for item in value]
+        return pattern.sub(lambda match: starts[match[0]], value) if isinstance(value, str) else value
+
+    return scrub
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):  # a container may run under a number that has no name
+        return getpass.getuser()
+    return _USER
