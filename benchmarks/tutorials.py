@@ -40,6 +40,7 @@ for name in arguments.runs:
     data, *options = shlex.split(RUNS[name])
     if arguments.data and (arguments.data / data).exists():
         data = arguments.data / data
+    options += ["--set", "find_related=false"]  # the tutorials' figures are on whole test sets
     result = measure(ZOO, "train", data, *options, "-o", arguments.output / name, "--force", "--json")
     found = result.last_json
     print(

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageFile
 
 from zoo.data import decode as decoding
-from zoo.data.decode import Decoding, Unreadable, decode, read
+from zoo.data.bands import Decoding
+from zoo.data.decode import Unreadable, decode, read
 
 QUARTERS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]], np.uint8)
 UPRIGHT = QUARTERS.repeat(32, 0).repeat(48, 1)

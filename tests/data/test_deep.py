@@ -10,7 +10,8 @@ import tifffile
 from PIL import Image, ImageCms
 
 import zoo
-from zoo.data.decode import Decoding, Unreadable, decode
+from zoo.data.bands import Decoding
+from zoo.data.decode import Unreadable, decode
 from zoo.data.levels import extent_of, fitted_range
 
 LEVELS = np.random.default_rng(0).integers(0, 256, (40, 50, 6))
@@ -83,6 +84,7 @@ def test_it_is_learnt_in_full_contrast_and_the_snippet_gives_the_same_answers(
     save, settings = KINDS[kind]
     model = zoo.train(write_set(tmp_path / "data", save), tmp_path / "model", backbone=tiny, **settings)
     assert model.accuracy == 1
+    assert zoo.evaluate(zoo.export(model, fixed_size=True), tmp_path / "data").accuracy == 1
     snippet = html.unescape(
         re.search(r'id="snippet">(.*?)</pre>', model.report.read_text("utf-8"), re.DOTALL)[1]
     )

@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from zoo.data.decode import Trait
+from zoo.data.bands import Trait
 from zoo.data.geometry import Geometry
 from zoo.data.samples import Sample, Skipped
 from zoo.deploy.contract import Metadata

@@ -2,11 +2,9 @@
 
 import hashlib
 import io
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from enum import IntFlag, auto
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -14,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from zoo.data import formats, levels, tiff
+from zoo.data import formats, tiff
+from zoo.data.bands import Decoding, Trait, in_eight_bits, opaque
 from zoo.data.colour import profile_transform, to_srgb
 from zoo.data.levels import FULL_WHITE, Extent
 from zoo.errors import ZooError
+from zoo.parallel import Allowance
 
 MAX_PIXELS = 300_000_000
 # Threads wait their turn beyond this many pixels. A larger picture is decoded alone.
@@ -49,36 +49,6 @@ class Unreadable(ZooError):
 
 class Changed(ZooError):
     """A file's bytes are not those that the run began with."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decoding:
-    """How a model's pictures become 8-bit RGB. It is settled on the training pictures."""
-
-    deep: bool | None = False
-    """Whether they had more than 8 bits. None for a format 1 model, which did not record it."""
-    black: float = 0
-    white: float = FULL_WHITE
-    """With `black`, the range of deep pictures."""
-    bands: tuple[int, ...] = ()
-    """The bands that are shown as red, green and blue, or the one that is shown as grey. They count from 1."""
-    page: int | None = None
-    """Which page or frame of a file that has several, from 1."""
-
-
-class Trait(IntFlag):
-    """What it took to decode a picture, beyond opening it with Pillow."""
-
-    PROFILE = auto()
-    HEIF = auto()
-    TIFF = auto()
-    """Its values came from tifffile."""
-    DEEP_COLOUR = auto()
-    """A PNG with several 16-bit channels."""
-    INVERTED = auto()
-    ALPHA = auto()
-    PAGES = auto()
-    """It has more pages or frames, and none was chosen."""
 
 
 @dataclass(frozen=True)
@@ -230,7 +200,7 @@ def _from_tiff(found: tiff.Tiff, values: NDArray[Any], decoding: Decoding) -> _L
     exif, traits = Image.Exif(), Trait.TIFF | (Trait.INVERTED if found.inverted else Trait(0))
     exif[ExifTags.Base.Orientation] = found.orientation
     # Most programs mark any fourth band as opacity. True opacity is mostly all or nothing.
-    if found.has_alpha and not decoding.bands and np.isin(values[..., -1], (0, _opaque(values))).mean() > 0.5:
+    if found.has_alpha and not decoding.bands and np.isin(values[..., -1], (0, opaque(values))).mean() > 0.5:
         traits |= Trait.ALPHA
     return _Loaded(values, exif, found.profile, traits=traits)
 
@@ -239,11 +209,17 @@ def _read_file(file: IO[bytes], request: _Request) -> Picture:
     decoding = request.decoding
     page, found = decoding.page and decoding.page - 1, None
     if file.read(4) in tiff.SIGNATURES:
-        found = tiff.read_tiff(file, page, stacked=bool(decoding.bands), check=_check_size)
-        if found.values is not None:
-            loaded = _from_tiff(found, found.values, decoding)
-            loaded.traits |= _page_trait(found.pages, decoding)
-            return _finish(loaded, request)
+        with ExitStack() as held_room:
+
+            def make_room(width: int, height: int) -> None:
+                _check_size(width, height)
+                held_room.enter_context(_room.taken(width * height))
+
+            found = tiff.read_tiff(file, page, stacked=bool(decoding.bands), check=make_room)
+            if found.values is not None:
+                loaded = _from_tiff(found, found.values, decoding)
+                loaded.traits |= _page_trait(found.pages, decoding)
+                return _finish(loaded, request)
     image = formats.open_picture(file)
     traits = _page_trait(found.pages if found else formats.frames(image), decoding)
     if page:
@@ -289,7 +265,7 @@ def _deep_colours(image: Image.Image, file: IO[bytes], layout: str) -> NDArray[n
 
 def _finish(loaded: _Loaded, request: _Request) -> Picture:
     """Bring a loaded picture to 8 bits, to sRGB and upright."""
-    image, extent = _in_eight_bits(loaded, request)
+    image, extent = in_eight_bits(loaded.pixels, loaded.traits, request.decoding, own_range=request.audit)
     traits = loaded.traits | Trait.PROFILE * bool(profile_transform(loaded.profile, image.mode))
     profile = None if request.audit else loaded.profile
     orientation, wanted = request.orientation(loaded.exif), request.stored_size(loaded.exif)
@@ -312,58 +288,6 @@ def _finish(loaded: _Loaded, request: _Request) -> Picture:
     return Picture(image, size, box, extent, loaded.coarseness, orientation, loaded.exif, traits)
 
 
-def _in_eight_bits(loaded: _Loaded, request: _Request) -> tuple[Image.Image, Extent | None]:
-    values, bands, alpha, extent = loaded.pixels, request.decoding.bands, None, None
-    if isinstance(values, Image.Image):
-        if not bands:
-            return values, None
-        values = np.atleast_3d(np.asarray(values.convert("RGB") if values.mode in ("P", "1") else values))
-    if bands:
-        if max(bands) > values.shape[2]:
-            raise ValueError(f"band {max(bands)} was asked for, and it has {values.shape[2]}")
-        values = values[..., [band - 1 for band in bands]]
-    elif Trait.ALPHA in loaded.traits:
-        values, alpha = values[..., :-1], levels.eight_bits(values[..., -1], 0, _opaque(values))
-    if values.shape[2] not in (1, 3):
-        raise ValueError(
-            f"it has {values.shape[2]} bands; train with `--bands` to pick three, as in `--bands 3,2,1`, or one"
-        )
-    if values.dtype != np.uint8:
-        extent = levels.extent_of(values)
-        values = levels.eight_bits(values, *_range_for(values, extent, request))
-    if Trait.INVERTED in loaded.traits:
-        values = 255 - values
-    image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
-    if alpha is not None:
-        image = Image.merge(f"{image.mode}A", [*image.split(), Image.fromarray(alpha)])
-    return image, extent
-
-
-def _opaque(values: NDArray[Any]) -> int:
-    if values.dtype.kind == "f":
-        return 1 if values[..., -1].max() <= 1 else 255
-    return FULL_WHITE if values.dtype.name == "uint16" else 255
-
-
-def _range_for(values: NDArray[Any], extent: Extent, request: _Request) -> tuple[float, float]:
-    decoding = request.decoding
-    if request.audit:
-        return levels.fitted_range(np.array([extent]))
-    if decoding.deep:
-        if problem := levels.misfit(extent, decoding.black, decoding.white):
-            raise ValueError(problem)
-        return decoding.black, decoding.white
-    white = levels.ordinary_white(values, extent)
-    if decoding.deep is None and (values.dtype.name == "uint16" or not white):
-        return 0, FULL_WHITE
-    if white:
-        return 0, white
-    raise ValueError(
-        f"its {values.dtype} values run from {extent.low:g} to {extent.high:g}, and the model takes 8-bit pictures; "
-        "convert it as the training pictures were converted"
-    )
-
-
 def _exif(image: Image.Image) -> Image.Exif:
     """The picture's tags. Damaged ones don't stop a viewer from showing it."""
     try:
@@ -379,25 +303,4 @@ def turned(size: Size, orientation: int) -> Size:
     return (size[1], size[0]) if orientation >= 5 else size
 
 
-class _Room:
-    """Bounds the pixels that all threads decode at once."""
-
-    def __init__(self, pixels: int) -> None:
-        self._capacity = self._free = pixels
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def taken(self, pixels: int) -> Iterator[None]:
-        pixels = min(pixels, self._capacity)
-        with self._changed:
-            self._changed.wait_for(lambda: self._free >= pixels)
-            self._free -= pixels
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._free += pixels
-                self._changed.notify_all()
-
-
-_room = _Room(_PIXELS_AT_ONCE)
+_room = Allowance(_PIXELS_AT_ONCE)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from zoo.data.decode import TO_UPRIGHT, Decoding, Picture, Unreadable, read, turned
+from zoo.data.bands import Decoding
+from zoo.data.decode import TO_UPRIGHT, Picture, Unreadable, read, turned
 from zoo.data.fingerprints import Fingerprints
 from zoo.data.groups import sharing
 from zoo.data.likeness import compared_size, is_copy

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from zoo.data import keypoints
-from zoo.data.decode import Decoding, Picture, read, reading
+from zoo.data.bands import Decoding
+from zoo.data.decode import Picture, read, reading
 from zoo.data.samples import Source
 
 SIDE = 8

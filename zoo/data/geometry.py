@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zoo.data.decode import Decoding, Picture, read
+from zoo.data.bands import Decoding
+from zoo.data.decode import Picture, read
 
 _PARTS = 10_000
 """A region's edges are rounded to this many parts, so that every runtime finds them in whole numbers."""

@@ -35,6 +35,8 @@ KEYPOINT = np.dtype([("place", "<f2", 2), ("descriptor", "i1", len(_BASIS))])
 """`place` is measured from the picture's centre."""
 Keypoints = NDArray[np.void]
 
+_CONTRASTS = (0.02, 0.002)
+"""The least that a keypoint must have. The second is slower, and is for pictures that are smooth."""
 _MOST_ENLARGED = 2
 _NARROWEST = 16
 _FILL = 8
@@ -62,8 +64,12 @@ def keypoints(view: NDArray[np.uint8]) -> Keypoints:
     mask = content(view)
     low, high, *_ = cv2.minMaxLoc(view, mask)
     stretched = ((view - np.float32(low)) * (255 / max(high - low, 1))).clip(0, 255).astype(np.uint8)
-    sift = cv2.SIFT.create(COUNT, 3, 0.02, 10, 1.6, cv2.CV_8U)
-    points, descriptors = sift.detectAndCompute(stretched, mask)
+    for contrast in _CONTRASTS:
+        points, descriptors = cv2.SIFT.create(COUNT, 3, contrast, 10, 1.6, cv2.CV_8U).detectAndCompute(
+            stretched, mask
+        )
+        if len(points) > COUNT // 2:
+            break
     found = np.zeros(len(points), KEYPOINT)
     if points:
         found["place"] = cv2.KeyPoint.convert(points) - (np.array(view.shape[::-1]) - 1) / 2

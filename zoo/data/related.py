@@ -29,13 +29,11 @@ from zoo.progress import bar
 class _Tuning:
     """Set with benchmarks/related.py."""
 
-    version_correlation: float = 0.86
-    version_unlike: float = 0.05
+    version_correlation: float = 0.8
+    version_unlike: float = 0.07
     """Versions of one picture agree everywhere."""
     frame_correlation: float = 0.65
     """In a clip's frames, things move."""
-    least_frame_pixels: int = 88 * 88
-    """Smaller pictures have too little detail to be told from a look-alike by so loose a test."""
     misses: int = 2
     """A picture stops trying its proposals after so many that are not related."""
     passes: int = 4
@@ -172,13 +170,11 @@ class _Pictures:
         if (transform := matched(self._points[one], points)) is None:
             return NONE
         try:
-            (first, pixels), (second, other_pixels) = self._view(one), self._view(other)
+            first, second = self._view(one), self._view(other)
         except Unreadable:  # The file has changed since its keypoints were found.
             return NONE
         found = agreement(first, second[:, ::-1].copy() if mirror else second, transform)
-        may_be_frames = not mirror and min(pixels, other_pixels) >= _TUNING.least_frame_pixels
-        return found._replace(steady=found.steady and may_be_frames)
+        return found._replace(steady=found.steady and not mirror)
 
-    def _load(self, index: int) -> tuple[NDArray[np.uint8], int]:
-        picture = self._read(index)
-        return keypoints.grey_view(picture), math.prod(picture.size)
+    def _load(self, index: int) -> NDArray[np.uint8]:
+        return keypoints.grey_view(self._read(index))

@@ -12,7 +12,8 @@ import numpy as np
 import PIL
 
 from zoo.cache import Store
-from zoo.data.decode import Decoding, Unreadable
+from zoo.data.bands import Decoding
+from zoo.data.decode import Unreadable
 from zoo.data.duplicates import near_copies
 from zoo.data.fingerprints import (
     FINGERPRINT,
@@ -31,7 +32,7 @@ from zoo.progress import bar
 from zoo.resources import cpu_count
 
 # Raise the number with any change to decoding, fingerprints or what counts as a copy or as related.
-_VERSION = f"survey 3 {PIL.__version__} {cv2.__version__}"
+_VERSION = f"survey 5 {PIL.__version__} {cv2.__version__}"
 _BATCH = 64
 _SMALL_ARRAY = 128
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from zoo.data.decode import Decoding, Trait, Unreadable
+from zoo.data.bands import Decoding, Trait
+from zoo.data.decode import Unreadable
 from zoo.data.fingerprints import Fingerprints
 from zoo.data.geometry import Geometry
 from zoo.data.levels import fitted_range

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from zoo.cache import Store
-from zoo.data.decode import Decoding, Trait, Unreadable, read
+from zoo.data.bands import Decoding, Trait
+from zoo.data.decode import Unreadable, read
 from zoo.data.fingerprints import Fingerprints, content_digest
 from zoo.data.groups import bursts, exported_versions, named_groups, sharing
 from zoo.data.levels import Extent, misfit

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 from PIL import Image
 
-from zoo.data.decode import Trait, Unreadable
+from zoo.data.bands import Trait
+from zoo.data.decode import Unreadable
 from zoo.data.samples import Sample, Skipped
 from zoo.data.walking import picture_files
 from zoo.deploy.contract import MODEL_FILE, OUTPUTS, Metadata

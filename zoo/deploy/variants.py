@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+from PIL import Image
 
 from zoo.data.geometry import as_input
 from zoo.data.samples import Sample
@@ -168,8 +169,11 @@ def _check_same(original: Predictor, fixed: Predictor) -> None:
         given: Any = random.integers(0, 256, (geometry.height, geometry.width, 3), np.uint8)
     else:
         given = random.normal(size=len(original.metadata.columns))
-    (wanted,), (found,) = original.predict([given]), fixed.predict([given])
-    if np.abs(wanted.probabilities - found.probabilities).max() > 0.02:
+    batches = [
+        np.asarray(each.pixels(Image.fromarray(given)) if geometry else given)[None]
+        for each in (original, fixed)
+    ]
+    if np.abs(original.run(batches[0])[0] - fixed.run(batches[1])[0]).max() > 0.02:
         raise ZooError("The fixed-size file disagrees with the original. No file was written.")
 
 

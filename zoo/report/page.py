@@ -10,7 +10,7 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from zoo.data.decode import Trait
+from zoo.data.bands import Trait
 from zoo.data.samples import Sample, Skipped
 from zoo.deploy.contract import Metadata
 from zoo.deploy.predictor import Predictor

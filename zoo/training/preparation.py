@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-from zoo.data.decode import Decoding
+from zoo.data.bands import Decoding
 from zoo.data.groups import named_groups
 from zoo.data.labels import check_classes, respelt
 from zoo.data.samples import Dataset, Sample

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.data.decode import Decoding
+from zoo.data.bands import Decoding
 from zoo.data.geometry import Geometry, as_input
 from zoo.data.samples import Sample
 from zoo.data.settling import without_moire
