@@ -50,11 +50,12 @@ def _say_figures(figures: dict[str, Any], *, top5: bool) -> None:
 
     if figures["count"]:
         shown = {
-            "Balanced accuracy": figures["balanced_accuracy"],
-            "Top-5": figures["top5"] if top5 else None,
+            "balanced accuracy": figures["balanced_accuracy"],
+            "top-5": figures["top5"] if top5 else None,
         }
-        beside = "".join(f"{name} {percent(share)}. " for name, share in shown.items() if share is not None)
-        say(f"{beside}Always naming the commonest class would give {percent(figures['baseline'])}.")
+        beside = ", ".join(f"{name} {percent(share)}" for name, share in shown.items() if share is not None)
+        baseline = f"Always naming the commonest class would give {percent(figures['baseline'])}."
+        say(f"{beside.capitalize()}. {baseline}" if beside else baseline)
     unknown = [f"{percent(figures['flagged'])} of known classes"] if figures["count"] else []
     if strays := figures["strays"]["count"]:
         unknown.append(f"{figures['strays']['caught']:,} of {counted(strays, 'stray')}")

@@ -71,6 +71,13 @@ KINDS = {
         as_tiff(lambda x: x.astype(np.float32).transpose(2, 0, 1)[:5] * [[[0]], [[0]], [[9]], [[0]], [[0]]]),
         {"page": 3},
     ),
+    "no data": (
+        as_tiff(
+            lambda x: np.where(x[..., 1] % 9 < 1, 65535, x[..., 0] * 9).astype(np.uint16),
+            extratags=[(42113, "s", 0, "65535")],
+        ),
+        {},
+    ),
     "a frame": (animation, {"page": 2}),
     "transparent": (transparent, {}),
     "a profile": (with_profile, {}),
@@ -234,3 +241,22 @@ def test_a_reduced_decode_is_cut_where_the_whole_picture_would_be(tmp_path, fit)
     assert (
         np.abs(geometry.pixels(reduced) - geometry.apply(decode(tmp_path / "a.jpg")).astype(int)).mean() < 1.2
     )
+
+
+def test_a_rare_class_far_from_the_others_is_inside_the_range(tiny, tmp_path):
+    for label, level, count in (("normal", 295, 30), ("hot", 340, 3)):
+        (tmp_path / "data" / label).mkdir(parents=True)
+        for number in range(count):
+            values = level + np.random.default_rng(number).random((20, 20))
+            tifffile.imwrite(tmp_path / f"data/{label}/{number}.tif", values)
+    model = zoo.train(tmp_path / "data", tmp_path / "model", backbone=tiny)
+    assert (model.accuracy, model.metrics["count"]) == (1, 33)
+    assert model.predict(np.full((20, 20), 420.0))[0].label == "hot"
+
+
+def test_a_fill_that_was_blended_into_the_picture_does_not_widen_the_range():
+    turned = Image.fromarray((29315 + LEVELS[..., 0]).astype(np.float32)).rotate(
+        20, Image.Resampling.BILINEAR
+    )
+    low, _, high = extent_of(np.asarray(turned.resize((77, 61), Image.Resampling.BILINEAR)))
+    assert 29315 <= low < high <= 29570

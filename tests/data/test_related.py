@@ -127,3 +127,29 @@ def test_real_versions_are_found_and_real_pictures_stay_apart(real_data):
     )
     assert sum(len(own) == 1 for own in found) >= 0.94 * len(files)
     assert max(Counter(group for own in found for group in own).values()) == 1
+
+
+def test_crops_that_were_stretched_to_a_square_join_their_original():
+    boxes = [None, (0, 0, 170, 180), (0, 50, 240, 180)]
+    assert_each_is_one_group(
+        groups([[image.resize((160, 160), box=box) for box in boxes] for image in photographs(12)])
+    )
+
+
+def test_clips_from_one_fixed_camera_are_each_a_group():
+    (scene,), clips = photographs(1), []
+    for number, animal in enumerate(photographs(8, seed=1)):
+        clips.append([scene.copy() for _ in range(5)])
+        for step, frame in enumerate(clips[-1]):
+            frame.paste(animal.crop((0, 0, 80, 80)), (10 + 14 * number + 4 * step, 50))
+    assert_each_is_one_group(groups(clips))
+
+
+def test_evaluate_knows_new_versions_of_the_training_pictures(tmp_path, tiny):
+    for number, image in enumerate(photographs(12)):
+        for name, version in (("data", image), ("later", mirrored(image, None).resize((160, 120)))):
+            (folder := tmp_path / name / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+            if name == "later" or number < 10:
+                version.save(folder / f"{number}.jpg")
+    model = zoo.train(tmp_path / "data", tmp_path / "model", backbone=tiny)
+    assert zoo.evaluate(model, tmp_path / "later").count == 2

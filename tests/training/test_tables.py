@@ -83,3 +83,29 @@ def test_measurements_are_classes_only_when_the_user_says_so(tmp_path, separable
     with pytest.raises(zoo.UsageError, match="--task classification"):
         zoo.train(table, tmp_path / "model")
     assert len(zoo.train(table, tmp_path / "model", task="classification").classes) == len(set(ages))
+
+
+def test_rows_too_fine_to_recur_by_chance_are_copies_wherever_they_stand(tmp_path):
+    values, labels = np.random.default_rng(0).normal(size=(40, 60)), np.array(["a", "b"] * 30)
+    header = [*(f"x{number}" for number in range(40)), "label"]
+    model = zoo.train(
+        write(tmp_path / "t.csv", header, *np.tile(values, 4), np.tile(labels, 4)), tmp_path / "m"
+    )
+    assert model.metrics["interval"][0] < 0.5
+    assert zoo.evaluate(model, write(tmp_path / "u.csv", header, *values[:, ::-1], labels[::-1])).seen
+
+
+def test_a_saved_frames_index_is_no_feature(tmp_path, separable):
+    x, noise, labels = separable
+    model = zoo.train(
+        write(tmp_path / "t.csv", ["", "x", "n", "label"], range(0, 360, 3), x, noise, labels), tmp_path / "m"
+    )
+    assert model.predictor.metadata.columns == ("x", "n")
+
+
+def test_a_code_for_missing_in_every_class_costs_only_its_own_rows(tmp_path, separable):
+    x, noise, labels = separable
+    x[:14] = -9999999
+    model = zoo.train(write(tmp_path / "t.csv", ["x", "noise", "label"], x, noise, labels), tmp_path / "m")
+    assert model.accuracy > 0.9
+    assert any(note.startswith("-9999999 lies far") for note in model.metrics["notices"])

@@ -22,6 +22,7 @@ class _Tuning:
     least_matches: int = 5
     match_distance: float = 3
     most_zoom: float = 3
+    most_stretch: float = 2
     least_overlap: float = 0.3
     """As a share of the smaller picture."""
     fine: float = 0.9
@@ -32,6 +33,9 @@ class _Tuning:
     """A window with this share of the picture's mean detail counts half."""
     unlike: float = 0.3
     """Windows that correlate less than this show different things."""
+    least_to_follow: float = 0.4
+    most_to_follow: float = 0.99
+    """Between these correlations, the things that moved between two steady pictures are followed."""
     steady_degrees: float = 15
     steady_zoom: float = 1.3
     steady_light: float = 0.1
@@ -55,7 +59,7 @@ NONE = Agreement(0, 1, False)
 
 
 def matched(one: Keypoints, other: Keypoints) -> Transform | None:
-    """The turn, zoom and shift that enough mutually nearest keypoints agree on, by RANSAC."""
+    """The turn, zoom, stretch and shift that enough mutually nearest keypoints agree on, by RANSAC."""
     if min(len(one), len(other)) < _TUNING.least_matches:
         return None
     similarity = one["descriptor"].astype(np.float32) @ other["descriptor"].T.astype(np.float32)
@@ -63,17 +67,20 @@ def matched(one: Keypoints, other: Keypoints) -> Transform | None:
     mutual = np.flatnonzero(similarity.argmax(0)[nearest] == np.arange(len(one)))
     if len(mutual) < _TUNING.least_matches:
         return None
-    transform, inliers = cv2.estimateAffinePartial2D(
-        one["place"][mutual].astype(np.float32),
-        other["place"][nearest[mutual]].astype(np.float32),
-        ransacReprojThreshold=_TUNING.match_distance,
-        maxIters=200,
-    )
-    if transform is None or inliers.sum() < _TUNING.least_matches:
-        return None
-    return (
-        transform.astype(np.float32) if 1 / _TUNING.most_zoom < _zoom(transform) < _TUNING.most_zoom else None
-    )
+    places = one["place"][mutual].astype(np.float32), other["place"][nearest[mutual]].astype(np.float32)
+    best, most = None, _TUNING.least_matches - 1
+    # A stretch has two more freedoms, so it must explain two more matches.
+    for estimate, handicap in ((cv2.estimateAffinePartial2D, 0), (cv2.estimateAffine2D, 1)):
+        transform, inliers = estimate(*places, ransacReprojThreshold=_TUNING.match_distance, maxIters=200)
+        if transform is not None and inliers.sum() - handicap > most and _is_plausible(transform):
+            best, most = transform.astype(np.float32), int(inliers.sum())
+    return best
+
+
+def _is_plausible(transform: NDArray[Any]) -> bool:
+    longer, shorter = np.linalg.svd(transform[:, :2], compute_uv=False)
+    zooms = 1 / _TUNING.most_zoom < _zoom(transform) < _TUNING.most_zoom
+    return bool(zooms and longer < _TUNING.most_stretch * shorter and np.linalg.det(transform[:, :2]) > 0)
 
 
 def agreement(one: NDArray[np.uint8], other: NDArray[np.uint8], transform: NDArray[Any]) -> Agreement:
@@ -97,17 +104,33 @@ def agreement(one: NDArray[np.uint8], other: NDArray[np.uint8], transform: NDArr
     shared = (mask > 0) & (covered > 0.99)
     if shared.sum() <= _TUNING.least_overlap * min(mask.sum(), other_mask.sum() / zoom**2):
         return NONE
-    a, b = (plane * shared / (plane[shared].std() + 1e-6) for plane in (first, second))
-    aa, bb, ab = (cv2.blur(product, (_TUNING.window,) * 2)[shared] for product in (a * a, b * b, a * b))
-    local, weights = ab / np.sqrt((aa * bb).clip(1e-9)), (aa + bb + 1e-9) / (aa + bb + _TUNING.faint)
     light = np.array([[part.mean(), part.std()] for part in (one[shared], laid[shared])])
-    steady = (
+    steady = bool(
         abs(math.degrees(math.atan2(transform[1, 0], transform[0, 0]))) < _TUNING.steady_degrees
         and zoom < _TUNING.steady_zoom
         and (np.ptp(light, axis=0) <= _TUNING.steady_light * light.max(0) * (1, 2)).all()
     )
-    correlation, unlike = (float(np.average(x, weights=weights)) for x in (local, local < _TUNING.unlike))
-    return Agreement(correlation, unlike, bool(steady))
+    found = _correlation(first, second, shared)
+    if steady and _TUNING.least_to_follow < found[0] < _TUNING.most_to_follow:
+        found = max(found, _correlation(first, _followed(second, one, np.where(shared, laid, one)), shared))
+    return Agreement(*found, steady)
+
+
+def _correlation(first: NDArray[Any], second: NDArray[Any], shared: NDArray[np.bool_]) -> tuple[float, float]:
+    a, b = (plane * shared / (plane[shared].std() + 1e-6) for plane in (first, second))
+    aa, bb, ab = (cv2.blur(product, (_TUNING.window,) * 2)[shared] for product in (a * a, b * b, a * b))
+    local, weights = ab / np.sqrt((aa * bb).clip(1e-9)), (aa + bb + 1e-9) / (aa + bb + _TUNING.faint)
+    return float(np.average(local, weights=weights)), float(
+        np.average(local < _TUNING.unlike, weights=weights)
+    )
+
+
+def _followed(plane: NDArray[Any], one: NDArray[Any], other: NDArray[Any]) -> NDArray[Any]:
+    """A plane of `other`, with what has moved put back where it is in `one`, by Farnebäck's optical flow."""
+    start = np.zeros((*one.shape, 2), np.float32)
+    flow = cv2.calcOpticalFlowFarneback(one, other, start, 0.5, 1, 9, 3, 5, 1.1, 0)
+    places = flow + np.moveaxis(np.indices(one.shape, np.float32)[::-1], 0, -1)
+    return cv2.remap(plane, places[..., 0], places[..., 1], cv2.INTER_LINEAR)
 
 
 def _detail(view: NDArray[np.uint8], mask: NDArray[np.uint8], zoom: float) -> NDArray[Any]:

@@ -38,6 +38,8 @@ class Trait(IntFlag):
     """A PNG with several 16-bit channels."""
     INVERTED = auto()
     ALPHA = auto()
+    NO_DATA = auto()
+    """A TIFF names a value that stands for none."""
     PAGES = auto()
     """It has more pages or frames, and none was chosen."""
 

@@ -197,7 +197,10 @@ def _from_image(image: Image.Image, deep: NDArray[Any] | None = None) -> _Loaded
 
 
 def _from_tiff(found: tiff.Tiff, values: NDArray[Any], decoding: Decoding) -> _Loaded:
-    exif, traits = Image.Exif(), Trait.TIFF | (Trait.INVERTED if found.inverted else Trait(0))
+    exif, traits = (
+        Image.Exif(),
+        Trait.TIFF | Trait.INVERTED * found.inverted | Trait.NO_DATA * found.has_no_data,
+    )
     exif[ExifTags.Base.Orientation] = found.orientation
     # Most programs mark any fourth band as opacity. True opacity is mostly all or nothing.
     if found.has_alpha and not decoding.bands and np.isin(values[..., -1], (0, opaque(values))).mean() > 0.5:

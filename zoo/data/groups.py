@@ -1,5 +1,6 @@
 """Samples that must stay on one side of every split. Each function gives sets of indices."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data.fingerprints import Fingerprints
-from zoo.data.samples import Sample
+from zoo.data.samples import Sample, Source
 from zoo.errors import UsageError, did_you_mean
 from zoo.progress import notice
 from zoo.text import counted, some
@@ -20,6 +21,7 @@ _MOST_OF_A_CLASS = 0.8
 _LONG_RUN = 10
 _STRETCHES = 5
 _MOST_VERSIONS = 10
+_ROWS_LOOKED_AT, _MANY_VALUES, _UNLIKELY = 5000, 10, 10
 
 
 def sharing(keys: Iterable[Hashable | None]) -> list[list[int]]:
@@ -72,6 +74,17 @@ def _matches(samples: Sequence[Sample], expression: str) -> list[Hashable | None
 
 def _file_name(sample: Sample) -> str:
     return sample.source.name if isinstance(sample.source, Path) else sample.id
+
+
+def rows_are_distinctive(rows: Sequence[Source]) -> bool:
+    """Whether a table's measurements are too fine for any two rows to be equal by chance.
+
+    Columns of few values don't count, since they are often tied to each other.
+    """
+    some = np.unique(np.array(rows[:: 1 + len(rows) // _ROWS_LOOKED_AT]), axis=0)
+    values = [len(np.unique(column)) for column in some.T]
+    combinations = math.prod(count for count in values if count >= max(_MANY_VALUES, len(some) / 2))
+    return combinations > _UNLIKELY * len(rows) ** 2
 
 
 def exported_versions(samples: Sequence[Sample]) -> list[list[int]]:

@@ -7,6 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 FULL_WHITE = 65535
@@ -16,8 +17,9 @@ _OVERSHOOT = 0.25
 _DIMMEST_LEVELS = 32
 """Floats that stay under this are not taken for grey levels."""
 _TAIL = 0.001
-_USUAL_SHARE, _FAR = 0.9, 4
-"""A picture that reaches `_FAR` spans beyond what `_USUAL_SHARE` of them cover does not widen the range."""
+_UNUSUAL_SHARE, _FAR = 0.1, 4
+"""A picture that reaches `_FAR` spans beyond what all but this share of its class cover does not widen the range."""
+_FILL_SHARE, _RIM = 0.01, 3
 _SAMPLED_SIDE = 512
 _ROWS_AT_ONCE = 256
 
@@ -33,9 +35,15 @@ class Extent(NamedTuple):
 def extent_of(values: NDArray[Any]) -> Extent:
     """The ends leave out stuck pixels and fill values, which lie far from all the rest."""
     step = max(1, math.isqrt(values.shape[0] * values.shape[1]) // _SAMPLED_SIDE)
-    some = values[::step, ::step].astype(np.float64).ravel()
-    if not len(some := some[np.isfinite(some)]):
+    grid = np.atleast_3d(values[::step, ::step]).astype(np.float64)
+    usable = np.isfinite(grid)
+    if not usable.any():
         raise ValueError("none of its values is a number")
+    # Turning and resizing blend a fill into its neighbours, so those are left out with it.
+    fill = grid == grid[usable].min()
+    if fill.mean() > _FILL_SHARE and (far := usable & ~_widened(fill)).mean() > 1 / 4:
+        usable = far | fill
+    some = grid[usable]
     low, high = some.min(), some.max()
     inner = some[(some > low) & (some < high)]
     if len(inner) and np.ptp(inner):
@@ -46,16 +54,28 @@ def extent_of(values: NDArray[Any]) -> Extent:
     return Extent(float(low), float(np.median(some)), float(high))
 
 
-def fitted_range(extents: NDArray[np.float64]) -> tuple[float, float]:
-    """Black and white for pictures with these extents, `[pictures, 3]`.
+def _widened(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    padded = np.pad(mask, ((_RIM, _RIM), (_RIM, _RIM), (0, 0)))
+    for axis in (0, 1):
+        padded = np.asarray(sliding_window_view(padded, 2 * _RIM + 1, axis).any(-1))
+    return padded
+
+
+def _ends(extents: NDArray[np.float64]) -> tuple[float, float]:
+    lows, highs = np.sort(extents[:, 0]), np.sort(extents[:, 2])
+    unusual = int(_UNUSUAL_SHARE * len(extents) + 0.5)
+    start, end = lows[unusual], highs[-1 - unusual]
+    reach = _FAR * (end - start) or np.inf
+    return float(lows[lows >= start - reach].min()), float(highs[highs <= end + reach].max())
+
+
+def fitted_range(*classes: NDArray[np.float64]) -> tuple[float, float]:
+    """Black and white that cover each class's extents, `[pictures, 3]`, however rare the class.
 
     Where they fill half of a usual range, such as 0 to 4095, it is that one. More pictures then seldom move it.
     """
-    lows, highs = extents[:, 0], extents[:, 2]
-    start = np.quantile(lows, 1 - _USUAL_SHARE, method="lower")
-    end = np.quantile(highs, _USUAL_SHARE, method="higher")
-    reach = _FAR * (end - start) or np.inf
-    black, white = float(lows[lows >= start - reach].min()), float(highs[highs <= end + reach].max())
+    blacks, whites = zip(*map(_ends, classes), strict=True)
+    black, white = min(blacks), max(whites)
     for usual in _USUAL_WHITES:
         if black >= 0 and white <= usual and (white - black >= usual / 2 or white == black):
             return 0, usual
@@ -66,7 +86,10 @@ def misfit(extent: Extent, black: float, white: float) -> str | None:
     """Why a picture can't be shown in a model's range, if it can't."""
     span = white - black
     is_fractions = 0 < extent.high - extent.low <= 1 + _OVERSHOOT and extent.high <= 1 + _OVERSHOOT
-    if black - span <= extent.middle <= white + span and not (is_fractions and span >= 255):
+    reach = max(
+        span, abs(black) / 2, abs(white) / 2
+    )  # a hot part is far outside a narrow range, in the same units
+    if black - reach <= extent.middle <= white + reach and not (is_fractions and span >= 255):
         return None
     return (
         f"its values run from {extent.low:g} to {extent.high:g}, and the model's from {black:g} to {white:g}; "

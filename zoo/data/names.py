@@ -15,8 +15,8 @@ LABEL_COLUMNS = (
 
 _SPLITS = {
     "train": "train|training|trn",
-    "valid": "val|valid|validate|validation|dev",
-    "test": "test|testing|tst|holdout",
+    "valid": "val|valid|validate|validation|dev|public_?test",
+    "test": "test|testing|tst|holdout|private_?test",
     "eval": "eval|evaluation",
     "unlabelled": "unlabell?ed|pred|predict|predictions?|inference",
 }

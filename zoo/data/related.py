@@ -46,6 +46,7 @@ class _Tuning:
     clip_correlation: float = 0.9
     clip_share: float = 0.8
     """Pictures that all agree by `clip_correlation` are a clip, until they are this share of a class."""
+    least_others: int = 3
     other_labels: float = 0.1
     stands_out: float = 4
     """In a crowd, a related pair differs this many times less than a usual pair."""
@@ -77,8 +78,10 @@ def related(
     ):
         held = Counter(labels[index] for index in scene)
         shares = {label: count / totals[label] for label, count in held.items()}
-        mixed = len(scene) - max(held.values()) >= max(2, _TUNING.other_labels * len(scene))
-        if len(scene) < _TUNING.least_crowd or not (mixed or max(shares.values()) > _TUNING.crowd_share):
+        mixed = len(scene) - max(held.values()) >= max(
+            _TUNING.least_others, _TUNING.other_labels * len(scene)
+        )
+        if not (mixed or (len(scene) >= _TUNING.least_crowd and max(shares.values()) > _TUNING.crowd_share)):
             uncrowded += scene
             continue
         usual = pictures.usual_correlation(scene)

@@ -23,7 +23,7 @@ from zoo.data.fingerprints import (
     content_digest,
     fingerprint,
 )
-from zoo.data.groups import sharing
+from zoo.data.groups import rows_are_distinctive, sharing
 from zoo.data.keypoints import KEYPOINT, Keypoints
 from zoo.data.related import Related, related
 from zoo.data.samples import Source, is_row
@@ -32,7 +32,7 @@ from zoo.progress import bar
 from zoo.resources import cpu_count
 
 # Raise the number with any change to decoding, fingerprints or what counts as a copy or as related.
-_VERSION = f"survey 5 {PIL.__version__} {cv2.__version__}"
+_VERSION = f"survey 6 {PIL.__version__} {cv2.__version__}"
 _BATCH = 64
 _SMALL_ARRAY = 128
 
@@ -141,11 +141,13 @@ def opencv_on_one_thread() -> Iterator[None]:
 def look_alikes(found: Scan, labels: Sequence[str | None], store: Store) -> tuple[list[list[int]], Related]:
     """The sets of exact and near copies among readable pictures, and the sets of related ones, as indices.
 
-    A table's rows are neither: equal rows are what a few columns of few values must give.
+    A table's equal rows are copies only if chance does not explain them.
     """
-    is_picture = (found.prints["size"][:, 0] > 0).tolist()
+    if found.sources and is_row(found.sources[0]):
+        equal = sharing(found.digests) if rows_are_distinctive(found.sources) else []
+        return [same for same in equal if len(same) > 1], Related([], [])
     # In the order of their hashes, so that neither names nor order can change the result.
-    exact = sharing(digest if is_picture[index] else None for index, digest in enumerate(found.digests))
+    exact = sharing(found.digests)
     exact.sort(key=lambda same: found.digests[same[0]])
     if not exact:
         return [], Related([], [])

@@ -11,6 +11,7 @@ from zoo.data.bands import Decoding, Trait
 from zoo.data.decode import Unreadable
 from zoo.data.fingerprints import Fingerprints
 from zoo.data.geometry import Geometry
+from zoo.data.groups import sharing
 from zoo.data.levels import fitted_range
 from zoo.data.samples import Sample
 from zoo.data.splits import capped
@@ -34,10 +35,11 @@ def settled_decoding(asked: Decoding, train: Sequence[Sample], prints: Fingerpri
             f"{train[paged[0]].id}. Choose one, as in `--page 1`. If a TIFF's pages are bands, pick three, as in "
             "`--bands 1,2,3`."
         )
-    extents = prints["extent"][~np.isnan(prints["extent"][:, 0])]
-    if len(extents) <= _COMMON * len(prints):
+    deep = ~np.isnan(prints["extent"][:, 0])
+    if deep.sum() <= _COMMON * len(prints):
         return asked
-    black, white = fitted_range(extents)
+    classes = sharing((sample.label,) if own else None for sample, own in zip(train, deep, strict=True))
+    black, white = fitted_range(*(prints["extent"][members] for members in classes))
     return replace(asked, deep=True, black=black, white=white)
 
 

@@ -42,6 +42,8 @@ class Column:
     cells: Sequence[str]
     named: bool
     """False if the header has no name for it, so that `name` is its place, as in "column 2"."""
+    is_index: bool = False
+    """Whether it comes first under a header that has no name for it, as a saved data frame's index does."""
 
 
 @dataclass
@@ -194,5 +196,12 @@ def arrange(shown: str, rows: list[Row], is_data: Callable[[Row], bool]) -> Shee
     for name, cells in zip(header or [""] * width, zip(*padded, strict=True), strict=False):
         if name or any(cells):
             tidy = class_name(name.removeprefix("# "))
-            columns.append(Column(tidy or f"column {len(columns) + 1}", cells, bool(name)))
+            columns.append(
+                Column(
+                    tidy or f"column {len(columns) + 1}",
+                    cells,
+                    bool(name),
+                    bool(header) and not (name or columns),
+                )
+            )
     return Sheet(shown, columns, [row.line for row in body], skipped)

@@ -23,6 +23,7 @@ class Tiff(NamedTuple):
     """Whether zero is white."""
     orientation: int = 1
     profile: bytes | None = None
+    has_no_data: bool = False
 
 
 def read_tiff(file: IO[bytes], page: int | None, *, stacked: bool, check: Callable[[int, int], None]) -> Tiff:
@@ -58,7 +59,7 @@ def read_tiff(file: IO[bytes], page: int | None, *, stacked: bool, check: Callab
         # The axes are bands that lie apart, depth, height, width, and bands that lie together.
         values = np.moveaxis(chosen.asarray(squeeze=False, maxworkers=1)[:, 0], 0, -1)
         values = values.reshape(*values.shape[:2], -1)
-        if _NO_DATA in chosen.tags and not shallow:
+        if has_no_data := _NO_DATA in chosen.tags and not shallow:
             values = np.where(values == chosen.nodata, np.float32("nan"), values)
         return Tiff(
             len(pages),
@@ -67,4 +68,5 @@ def read_tiff(file: IO[bytes], page: int | None, *, stacked: bool, check: Callab
             inverted=chosen.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
             orientation=int(chosen.tags.valueof(_ORIENTATION, 1)),
             profile=chosen.iccprofile,
+            has_no_data=has_no_data,
         )

@@ -1,22 +1,25 @@
 """Which samples of some data a finished model is measured on. Nothing here imports torch."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo.data.samples import Sample
+from zoo.data.samples import Dataset, Sample
 from zoo.data.survey import Survey
-from zoo.deploy.contract import EXPORT_FILES, MODEL_FILE, RECIPE_FILE
+from zoo.data.survey import survey as surveyed
+from zoo.deploy.contract import EXPORT_FILES, MODEL_FILE, RECIPE_FILE, SAMPLES_FILE
 from zoo.deploy.predictor import Predictor
-from zoo.errors import UsageError
+from zoo.errors import UsageError, ZooError
 from zoo.files import MANIFEST_FILE
-from zoo.progress import notice
+from zoo.progress import collected_notices, hushed, notice
+from zoo.registry import registry
 from zoo.text import some
 from zoo.training.plan import unseen
 from zoo.training.preparation import prepare
 from zoo.training.recipe import Recipe, resolve_recipe
-from zoo.training.record import recorded
+from zoo.training.record import Record
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,12 @@ def select(
             f"None of the classes of {recipe.source} ({some(sorted(labels))}) is one of the model's "
             f"({some(predictor.labels)}). Classes are matched by name."
         )
-    seen = recorded(predictor.path.parent, survey) if own else None
-    if seen is None:
+    if own and (file := predictor.path.with_name(SAMPLES_FILE)).is_file():
+        record = Record(file)
+        seen = record.seen(survey)
+        if recipe.find_related and predictor.metadata.geometry and not record.is_all_in(survey):
+            seen |= _related_to_own_data(survey, own, record)
+    else:
         seen = _presumed_seen(survey, recipe, own)
     whole = not (dataset.valid or dataset.test)
     for name in names:
@@ -70,6 +77,22 @@ def select(
             return Selection(survey, samples, "holdout" if held_out else "all" if whole else name, seen=False)
     samples = list(dataset.splits[names[0]])
     return Selection(survey, samples, "all" if whole else names[0], seen=not seen.isdisjoint(samples))
+
+
+def _related_to_own_data(given: Survey, own: Recipe, record: Record) -> set[Sample]:
+    """The record holds no pixels, so new versions of training pictures are sought where those still lie."""
+    if not (own.data and Path(own.data).exists()):
+        return set()
+    samples = [sample for split in given.dataset.splits.values() for sample in split]
+    with hushed(True), collected_notices(), suppress(ZooError):
+        read = registry().dataset(own.data, own.dataset, label=own.label, like=own.reader)
+        # Groups that the given data's own survey made are left behind.
+        numbered = [Sample(str(index), sample.source, sample.label) for index, sample in enumerate(samples)]
+        both = surveyed(
+            Dataset([*read.train, *read.valid], test=numbered), None, given.decoding, settle=False
+        )
+        return {samples[int(sample.id)] for sample in record.seen(both).intersection(both.dataset.test)}
+    return set()
 
 
 def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None) -> set[Sample]:

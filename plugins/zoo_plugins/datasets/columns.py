@@ -26,6 +26,8 @@ def is_id(column: Column) -> bool:
     if not all(cell.isdecimal() and len(cell) < 20 for cell in column.cells):
         return False
     numbers = set(map(int, column.cells))
+    if column.is_index and len(numbers) == len(column.cells):
+        return True
     counts_rows = len(numbers) == len(column.cells) == max(numbers) - min(numbers) + 1
     return counts_rows and (len(numbers) >= 20 or (not column.named and min(numbers) <= 1 < len(numbers) - 1))
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from zoo.errors import UsageError
 from zoo.options import Options
+from zoo.progress import notice
 from zoo.protocols import Backbone
 from zoo_plugins.preprocessors.options import BgrOptions, NormaliseOptions, ZcaOptions
 
@@ -16,6 +17,8 @@ ZCA_LIMIT = 8192
 """The most values a sample. The matrix then takes 268 MB."""
 _OUTLYING = 10
 """An outlier lies this many spans beyond the middle 80% of its column's distinct values."""
+_MEASURED_VALUES = 10
+"""Among fewer distinct values, a far one is a category of its own."""
 _UNBOUNDED = torch.finfo(torch.float32).max
 
 
@@ -77,41 +80,67 @@ class StandardiseChannels(_Shift):
 
 
 class StandardiseColumns(nn.Module):
-    """A column that has outliers is first clipped (winsorised), so that they don't squeeze all other values to 0."""
+    """Outliers would squeeze all of a column's other values to 0, so they are replaced first.
+
+    A lone far value is a code for "missing", and becomes the mean. A long tail is clipped (winsorised).
+    """
 
     mean: Tensor
     std: Tensor
-    low: Tensor
-    high: Tensor
+    bounds: Tensor
+    """`[2, columns]`: the lowest and the highest value that is left as it is."""
+    stand_ins: Tensor
+    """What takes the place of those beyond."""
 
     def __init__(self, columns: int) -> None:
         super().__init__()
-        for name, value in (("mean", 0), ("std", 1), ("low", -_UNBOUNDED), ("high", _UNBOUNDED)):
-            self.register_buffer(name, torch.full((columns,), value, dtype=torch.float64))
+        ends = torch.tensor([[-_UNBOUNDED], [_UNBOUNDED]], dtype=torch.float64).repeat(1, columns)
+        zeros = torch.zeros(columns, dtype=torch.float64)
+        for name, value in (
+            ("mean", zeros),
+            ("std", zeros + 1),
+            ("bounds", ends),
+            ("stand_ins", ends.clone()),
+        ):
+            self.register_buffer(name, value)
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         rows = torch.cat(list(batches)).double()
         for column, values in enumerate(rows.T):
-            self.low[column], self.high[column] = _bounds(values.unique())
-        std, mean = torch.std_mean(rows.clamp(self.low, self.high), 0, correction=0)
+            for side, sign in enumerate((-1, 1)):
+                if found := _upper_bound(sign * values):
+                    self.bounds[side, column], self.stand_ins[side, column] = (sign * end for end in found)
+                    if found[0] != found[1]:
+                        code = sign * float((sign * values).max())
+                        notice(
+                            f"{code:.15g} lies far from all else in feature {column + 1}, and is taken as missing."
+                        )
+        std, mean = torch.std_mean(self._replaced(rows), 0, correction=0)
         self.mean.copy_(mean)
         self.std.copy_(torch.where(std > 1e-14 * mean.abs(), std, 1))  # a constant column stays 0
 
     def forward(self, values: Tensor) -> Tensor:
-        low, high, mean, std = (part.to(values.dtype) for part in (self.low, self.high, self.mean, self.std))
-        return ((values.maximum(low).minimum(high) - mean) / std).float()
+        return ((self._replaced(values) - self.mean.to(values.dtype)) / self.std.to(values.dtype)).float()
+
+    def _replaced(self, values: Tensor) -> Tensor:
+        bounds, stand_ins = self.bounds.to(values.dtype), self.stand_ins.to(values.dtype)
+        return torch.where(
+            values < bounds[0], stand_ins[0], torch.where(values > bounds[1], stand_ins[1], values)
+        )
 
 
-def _bounds(distinct: Tensor) -> tuple[float, float]:
-    """Just beyond a column's ordinary values, on each side that has outliers. A code for "missing" is one value."""
-    if len(distinct) < 3:
-        return -_UNBOUNDED, _UNBOUNDED
+def _upper_bound(values: Tensor) -> tuple[float, float] | None:
+    """If a column has high outliers: the value from which they are replaced, and what replaces them."""
+    if len(distinct := values.unique()) < 3:
+        return None
     tail = math.ceil(len(distinct) / 10)
-    start, end = distinct[tail], distinct[-1 - tail]
-    span = float(end - start or distinct.diff().min())
-    ordinary = distinct[(distinct >= start - _OUTLYING * span) & (distinct <= end + _OUTLYING * span)]
-    low = float(ordinary[0]) - span if ordinary[0] > distinct[0] else -_UNBOUNDED
-    return low, float(ordinary[-1]) + span if ordinary[-1] < distinct[-1] else _UNBOUNDED
+    start, end = float(distinct[tail]), float(distinct[-1 - tail])
+    span = end - start or float(distinct.diff().min())
+    if not (outliers := int((distinct > (fence := end + _OUTLYING * span)).sum())):
+        return None
+    if outliers == 1 and len(distinct) >= _MEASURED_VALUES:
+        return fence, float(values[(values <= fence) & (values >= start - _OUTLYING * span)].mean())
+    return (float(distinct[-1 - outliers]) + span,) * 2
 
 
 class Bgr(_Shift):
