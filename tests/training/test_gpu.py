@@ -5,7 +5,6 @@ from torch import nn
 
 import zoo
 from zoo.training.loop import Loop
-from zoo.training.replay import Replayed
 
 pytestmark = pytest.mark.gpu
 
@@ -65,26 +64,6 @@ def test_muon_and_streamed_batches_on_cuda(colours, tmp_path, monkeypatch):
         colours, tmp_path / "model", backbone="fast-cnn", optimizer="muon", epochs=10, device="cuda"
     )
     assert model.accuracy == 1
-
-
-@pytest.mark.parametrize("optimizer", ["adamw", "adam", "nesterov", "muon", "adadelta"])
-def test_recorded_steps_give_the_losses_of_plain_ones(colours, tmp_path, monkeypatch, optimizer):
-    def losses(name):
-        settings = {"optimizer": optimizer, "epochs": 3, "batch_size": 5, "precision": "float32"}
-        model = zoo.train(colours, tmp_path / name, backbone="small-cnn", device="cuda", **settings)
-        return [loss for epoch in model.metrics["epochs"] for loss in epoch["step_losses"]]
-
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    recorded = losses("recorded")
-    assert len(replays) > len(recorded) / 2
-    monkeypatch.setattr("zoo.training.loop.has_foreign_modules", lambda *_: True)
-    assert recorded == pytest.approx(losses("plain"), rel=0.05, abs=0.01)
-
-
-def test_a_step_that_reads_from_the_gpu_is_not_recorded():
-    replayed = Replayed(lambda values: values * values.sum().item())
-    assert [replayed(torch.full((1,), n, device="cuda")).item() for n in range(6)] == [0, 1, 4, 9, 16, 25]
 
 
 def test_a_run_on_cuda_resumes(colours, tmp_path, monkeypatch):

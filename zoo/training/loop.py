@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -14,7 +14,6 @@ from torch.nn import functional
 
 from zoo.errors import UsageError, ZooError
 from zoo.graph.network import Network
-from zoo.graph.structure import has_foreign_modules
 from zoo.progress import bar, notice, status
 from zoo.protocols import OwnLoss
 from zoo.report.metrics import accuracy_of, confusion_matrix, mean_figures
@@ -28,7 +27,6 @@ from zoo.training.classifier import Scorer
 from zoo.training.features import Features
 from zoo.training.optimizer import make_optimizer, rate_factor
 from zoo.training.recipe import Training
-from zoo.training.replay import Replayed
 
 _STEPS_BETWEEN_CHECKS = 50
 """Looking at the loss makes a GPU wait, so it is not done at every step."""
@@ -55,20 +53,12 @@ class Loop:
         self._scaler = torch.amp.GradScaler(
             self._device.place.type, enabled=self._device.dtype == torch.float16
         )
-        # Other people's modules may count steps or draw random numbers in Python, which a recording would freeze.
-        self._replays = (
-            self._device.is_cuda
-            and ranks.count() == 1
-            and not self._scaler.is_enabled()
-            and not has_foreign_modules(network, features.preprocessing)
-        )
 
     def run(
         self, train: Batches, valid: Batches | None, checkpoint: Checkpoint, seed: int
     ) -> tuple[list[Epoch], int]:
         """Returns the figures of each epoch, and the number of the one whose weights the network is left with."""
         weights = class_weights(train.targets, self._classes, self._settings.balanced).to(self._device.place)
-        learn = self._stepper(train, weights)
         parts: dict[str, Any] = {
             "weights": self._trainable,
             "optimizer": self._optimizer,
@@ -87,13 +77,12 @@ class Loop:
             start = time.perf_counter()
             try:
                 # Each epoch has a seed of its own, so that a resumed run repeats an unbroken one.
-                figures = self._train_epoch(train, number, learn, weights, seed * 100_003 + number)
+                figures = self._train_epoch(train, number, weights, seed * 100_003 + number)
             except torch.OutOfMemoryError:
                 if self._batch_size < 4 or ranks.count() > 1:
                     raise
                 self._batch_size = min(self._batch_size, len(train)) // 2
                 notice(f"The device ran out of memory, so batches were halved, to {self._batch_size}.")
-                learn = self._stepper(train, weights)
                 continue
             history.append(
                 Epoch(number, seconds=time.perf_counter() - start, **figures, **self._validate(valid))
@@ -107,13 +96,7 @@ class Loop:
         self._trainable.load_state_dict(best)
         return history, self._best(history)
 
-    def _stepper(self, train: Batches, weights: Tensor) -> Callable[..., Tensor]:
-        step = partial(self._step, weights=weights, raw=train.raw)
-        return Replayed(step) if self._replays else step
-
-    def _train_epoch(
-        self, train: Batches, number: int, learn: Callable[..., Tensor], weights: Tensor, seed: int
-    ) -> dict[str, Any]:
+    def _train_epoch(self, train: Batches, number: int, weights: Tensor, seed: int) -> dict[str, Any]:
         self._trainable.train()
         torch.manual_seed(seed)
         # A head's own loss takes no weights, so its classes are balanced by how often they are drawn.
@@ -134,13 +117,11 @@ class Loop:
             rate_factor(self._settings, number, (number - 1 + (step + 0.5) / steps) / self._epochs)
             for step in range(steps)
         ]
-        # A recorded step reads its rate from the device.
-        rates = torch.tensor(factors, device=place) if self._replays else factors
         record = torch.zeros(2, steps, device=place)
         with bar(f"Epoch {number}/{self._epochs}", len(train), "samples") as advance:
             for step, batch in enumerate(train.load(own)):
                 share = len(own[step]) / len(batches[step])
-                record[:, step] = learn(rates[step], *batch, **({} if share == 1 else {"share": share}))
+                record[:, step] = self._step(factors[step], batch, weights, train.raw, share)
                 if not self._device.is_cuda or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
                     _check_finite(record[0, step].item())
                 advance(len(batches[step]))
@@ -149,12 +130,12 @@ class Loop:
         return {**means, "step_losses": losses, "step_accuracies": accuracies}
 
     def _step(
-        self, factor: Tensor | float, *batch: Tensor, weights: Tensor, raw: bool, share: float = 1
+        self, factor: float, batch: Sequence[Tensor], weights: Tensor, raw: bool, share: float
     ) -> Tensor:
         """Learn from a batch, or from this process's `share` of it. Returns the loss and the accuracy."""
         *inputs, targets = batch
         for group in self._optimizer.param_groups:
-            group.update(lr=group["peak"] * factor, capturable=self._replays)
+            group["lr"] = group["peak"] * factor
         logits, _ = self._forward(inputs, raw=raw, training=True)
         loss = self._loss(logits, targets, weights) * share
         self._optimizer.zero_grad()
