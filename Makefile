@@ -7,10 +7,10 @@ export DATA
 .PHONY: demo test lint benchmark
 
 demo: .venv/.installed
-	$(BIN)/python -m zoo_cli.demo "$$DATA"
+	$(BIN)/python tools/demo.py "$$DATA"
 
 test: .venv/.dev $(if $(shell command -v npm),tests/node/node_modules)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ tests/node/node_modules: tests/node/package.json
 	touch $@
 
 docs/commands.md: $(wildcard cli/zoo_cli/*.py) .venv/.installed
-	$(BIN)/python -m zoo_cli.reference > $@
+	$(BIN)/python tools/reference.py > $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from zoo.data.audit.survey import survey_pictures
 from zoo.data.samples import Dataset, Sample
-from zoo.data.survey import survey
 
 
 def planted(folder: Path, scratch: Path, count: int, scale: float, quality: int) -> None:
@@ -31,7 +31,7 @@ def planted(folder: Path, scratch: Path, count: int, scale: float, quality: int)
     dataset = Dataset([Sample(str(path), path, "any") for path in [*originals, *origin]])
     for cache in ("empty", "filled"):
         started = time.process_time()
-        sets = [{Path(sample.id) for sample in same} for same in survey(dataset).duplicates]
+        sets = [{Path(sample.id) for sample in same} for same in survey_pictures(dataset).duplicates]
         cost = 1000 * (time.process_time() - started) / len(dataset.train)
         print(f"{cost:.2f} ms of CPU a picture, cache {cache}")
     found = sum(any({copy, path} <= same for same in sets) for copy, path in origin.items())
@@ -45,11 +45,11 @@ def arrays(count: int) -> None:
     pictures = np.random.default_rng(0).integers(0, 256, (count, 4, 4, 3), np.uint8).repeat(8, 1).repeat(8, 2)
     samples = [Sample(str(index), picture, str(index % 1000)) for index, picture in enumerate(pictures)]
     started = time.process_time()
-    survey(Dataset(samples))
+    survey_pictures(Dataset(samples))
     seconds = time.process_time() - started
     # One fewer, so that the cache can't answer. Tracing is slow, so it has a run of its own.
     tracemalloc.start()
-    survey(Dataset(samples[1:]))
+    survey_pictures(Dataset(samples[1:]))
     _, peak = tracemalloc.get_traced_memory()
     print(f"{count:,} pictures: {seconds:.1f} s of CPU, {peak / 1e6:.0f} MB at peak")
 

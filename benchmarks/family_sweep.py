@@ -13,20 +13,20 @@ import torch
 from torch import nn
 
 import zoo
-from zoo_plugins.datasets.shapes import write_shapes
+from zoo_plugins.datasets.named.shapes import write_shapes
 
 TORCHVISION = """
 alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s googlenet inception_v3 maxvit_t mnasnet0_5
 mobilenet_v2 mobilenet_v3_small regnet_x_400mf regnet_y_400mf resnet18 resnext50_32x4d shufflenet_v2_x0_5
 squeezenet1_1 swin_t swin_v2_t vgg11 vit_b_32 wide_resnet50_2
-""".split()  # noqa: SIM905
+""".split()
 TIMM = """
 cait_xxs24_224 coat_lite_tiny convit_tiny convnext_atto convnextv2_atto cspresnet50 deit_tiny_distilled_patch16_224
 dla34 dpn68 edgenext_xx_small efficientformer_l1 efficientnet_lite0 efficientvit_b0 eva02_tiny_patch14_224
 fastvit_t8 ghostnet_050 hgnetv2_b0 levit_128s mixer_s32_224 mobilenetv4_conv_small mobileone_s0 mobilevit_xxs
 nf_regnet_b0 pit_ti_224 poolformer_s12 pvt_v2_b0 regnety_002 repvgg_a0 resnest14d resnet10t rexnet_100 tiny_vit_5m_224
 vit_tiny_patch16_224 xcit_nano_12_p16_224
-""".split()  # noqa: SIM905
+""".split()
 
 
 def attempt(name: str, data: Path, output: Path) -> float:

@@ -14,14 +14,15 @@ import torch
 from PIL import Image
 
 import zoo
+from zoo.api import train as pipeline
+from zoo.fit import fitting as fitting_module
+from zoo.fit.candidate import assemble
+from zoo.fit.device import choose_device
+from zoo.fit.extractors import Body, extractor_for
+from zoo.fit.features import Features
 from zoo.parallel import ordered_map
-from zoo.training import fitting as fitting_module
-from zoo.training import train as pipeline
-from zoo.training.assembly import assemble
-from zoo.training.device import choose_device
-from zoo.training.features import Features
-from zoo.training.memory import reusing_memory
-from zoo.training.preparation import prepare
+from zoo.preparation.prepare import prepare
+from zoo_cli.memory import keep_freed_memory
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -37,38 +38,36 @@ def report(time: float) -> None:
 
 
 def _frozen(folder: str) -> tuple[Features, Any]:
-    survey = prepare(recipe := zoo.Recipe(data=folder))
-    classifier, samples = assemble(recipe, survey)[0], survey.dataset.train
-    found = Features(
-        classifier.preprocessing, classifier.network.split(), choose_device(None), survey.digest, samples
-    )
-    found.of(samples[:8], keep=False)
-    return found, samples
+    data = prepare(recipe := zoo.Recipe(data=folder))
+    candidate, samples = assemble(recipe, data), data.dataset.train
+    body = Body(candidate.preprocessing, candidate.network.split(), samples)
+    cached = Features(extractor_for(body, choose_device(None)), data.survey.digest)
+    cached.of(samples[:8], keep=False)
+    return cached, samples
 
 
 def features(folder: str) -> None:
-    found, samples = _frozen(folder)
-    report(seconds(lambda: found.of(samples)))
+    cached, samples = _frozen(folder)
+    report(seconds(lambda: cached.of(samples)))
 
 
 def bare_onnx(folder: str) -> None:
     """A session for each core, which is onnxruntime's fastest way on a CPU."""
-    found, samples = _frozen(folder)
-    run, batches = found.exported.run, list(found.preprocessing.read(samples, 3))
+    cached, samples = _frozen(folder)
+    run, batches = cached.body.onnx.run, list(cached.body.preprocessing.read(samples, 3))
     report(seconds(lambda: list(ordered_map(run, batches))))
 
 
 @torch.inference_mode()
 def bare_torch(folder: str) -> None:
     device, backbone = choose_device(None), zoo.backbone("dinov2-small")
-    module = backbone.module.to(device.place, device.dtype)
+    module = backbone.module.to(device.torch_device, device.dtype)
     pictures = torch.randn(len(list(Path(folder).glob("*/*"))), *backbone.input_shape).to(
-        device.place, device.dtype
+        device.torch_device, device.dtype
     )
     batches = pictures.split(128 if device.is_cuda else 12)
-    with reusing_memory():
-        module(batches[0])
-        report(seconds(lambda: [module(batch) for batch in batches]))
+    module(batches[0])
+    report(seconds(lambda: [module(batch) for batch in batches]))
 
 
 def _timed(owner: object, name: str, times: list[float]) -> Any:
@@ -85,7 +84,7 @@ def _timed(owner: object, name: str, times: list[float]) -> Any:
 def fitting(data: str, *options: str) -> None:
     from zoo_cli.training import train
 
-    with _timed(pipeline, "fit_weights", times := []):
+    with _timed(pipeline, "fit", times := []):
         train([data, *options], standalone_mode=False)
     report(times[0])
 
@@ -115,7 +114,7 @@ def fast_epoch(output: str) -> None:
 
 def latency(model: str, picture: str) -> None:
     predictor = zoo.Predictor(model)
-    pixels = predictor.pixels(Image.open(picture).convert("RGB"))
+    pixels = predictor.metadata.input.load(Path(picture))
     calls = {
         "the bare call": lambda: predictor._session.run(None, {"image": pixels[None]}),
         "an array of the network's size": lambda: predictor.predict(pixels),
@@ -135,4 +134,5 @@ def surgery() -> None:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()  # as `zoo train` does
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -13,8 +13,8 @@ from PIL import Image
 from versions import CHANGES, panned
 
 import zoo
-from zoo.data.survey import survey
-from zoo.report.wording import span
+from zoo.data.audit.survey import survey_pictures
+from zoo.text import span
 
 scratch, numbers = tempfile.TemporaryDirectory(), count()
 Multiply = Callable[[Image.Image, random.Random], list[Image.Image]]
@@ -68,7 +68,7 @@ def figures(folder: Path, originals: int) -> None:
 
 def joined(folder: Path) -> None:
     files = sorted(file for file in folder.rglob("*") if file.suffix in (".jpg", ".png"))
-    found = survey(zoo.Dataset([zoo.Sample(str(file), file, file.parent.name) for file in files]))
+    found = survey_pictures(zoo.Dataset([zoo.Sample(str(file), file, file.parent.name) for file in files]))
     sizes = Counter(map(len, found.related))
     print(
         f"{folder.name}: {sum(map(len, found.related))} of {len(files)} pictures are in sets, by size {dict(sizes)}"

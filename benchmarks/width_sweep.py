@@ -17,8 +17,8 @@ import torchvision
 from torch import nn
 
 import zoo
+from zoo.graph.editing.resized_modules import widths
 from zoo.graph.modules import affine
-from zoo.graph.resizing import widths
 
 NETWORKS = ("resnet18", "densenet121", "mobilenet_v3_small", "mobilenet_v3_large", "vgg16")
 SHAPE = (3, 32, 32)

@@ -9,7 +9,7 @@ import pytest
 
 from zoo import cache
 from zoo.cache import Store
-from zoo.data.store import stored
+from zoo.data.sources.store import stored
 from zoo.errors import UsageError
 from zoo.progress import collected_notices
 

@@ -1,17 +1,24 @@
 """The manual's examples run, in order, in a folder that has `photos/` and `new.jpg`."""
 
+import json
 import re
 import shlex
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 from PIL import Image
+from reference import reference
 
 import zoo
-from zoo.training.recipe import Recipe, Training
+from zoo.api.preview import preview
+from zoo.recipe.methods import Training
+from zoo.recipe.settings import Recipe
 from zoo_cli.main import zoo as command
-from zoo_cli.reference import reference
+from zoo_plugins.backbones.loading import weights
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -23,7 +30,7 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES)
 def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("zoo.training.assembly.DEFAULT_BACKBONE", tiny)
+    monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", tiny)
     paint(tmp_path / "photos", 4)
     Image.new("RGB", (40, 30), (200, 60, 60)).save("new.jpg")
     zoo.train("photos/", "model")
@@ -47,6 +54,75 @@ def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
                 assert result.exit_code == 0, result.output
                 if target:
                     Path(target).write_text(result.stdout)
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    """An empty current folder, in which published weights are left random and so need no download."""
+    monkeypatch.chdir(tmp_path)
+    requested = weights.requested
+    monkeypatch.setattr(
+        weights, "requested", lambda options, *rest: options.weights and requested(options, *rest)
+    )
+
+
+def test_the_surgery_examples_run(workplace, paint):
+    import transformers
+
+    paint(Path("flower_photos"), 1, {str(number): (50 * number,) * 3 for number in range(5)})
+    small = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    transformers.ViTForImageClassification(transformers.ViTConfig(**small)).save_pretrained(
+        "google/vit-base-patch16-224"
+    )
+    names, trainable = {}, []
+    for text in blocks_of("surgery.md", "python"):
+        exec(text, names)
+        trainable.append(names["network"].summary().trainable_parameters)
+    assert trainable == [20_485, 45]
+    assert zoo.Model("runs/flower_photos").metrics["trainable_parameters"] == 20_485
+    (recipe,) = blocks_of("surgery.md", "toml")
+    Path("surgery.toml").write_text(recipe)
+    assert preview(None, "surgery.toml", classes=5).get_submodule("fc2").layer.out_features == 1024
+
+
+def test_the_keras_example_runs(workplace, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    import keras
+
+    keras.Sequential([keras.Input((2, 2, 3)), keras.layers.Flatten(), keras.layers.Dense(2)]).save(
+        "model.keras"
+    )
+    layers = [
+        {"class_name": "Flatten", "config": {"name": "flatten", "batch_input_shape": [None, 2, 2, 3]}},
+        *(
+            {"class_name": "Dense", "config": {"name": name, "output_dim": 12}}
+            for name in ("fc2", "predictions")
+        ),
+    ]
+    Path("vgg16.json").write_text(json.dumps({"class_name": "Sequential", "config": layers}))
+    with h5py.File("vgg16.h5", "w") as file:
+        file.attrs["nb_layers"] = 3
+        for index, arrays in enumerate([[], *[[np.eye(12), np.zeros(12)]] * 2]):
+            file.create_group(f"layer_{index}").update(
+                {f"param_{n}": array for n, array in enumerate(arrays)}
+            )
+            file[f"layer_{index}"].attrs["nb_params"] = len(arrays)
+    (text,) = blocks_of("keras.md", "python")
+    exec(text, names := {"zoo": zoo})
+    assert names["network"].summary().trainable_parameters == 12 * 5 + 5
+
+
+def test_the_backbone_examples_run(workplace):
+    Path("checkpoints").mkdir()
+    torch.save(state := zoo.backbone("resnet18").module.state_dict(), "checkpoints/best.pth")
+    (text,) = blocks_of("backbones.md", "python")
+    sized, local = (eval(line) for line in text.splitlines())
+    assert sized.input_shape == (3, 240, 320)
+    assert torch.equal(local.module.conv1.weight, state["conv1.weight"])
 
 
 def test_the_command_reference_is_current():

@@ -39,7 +39,7 @@ def test_a_picture_of_ten_gigapixels(tmp_path):
     (tmp_path / "huge.png").write_bytes(
         b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(999)))
     )
-    imports = "from pathlib import Path; from zoo.data.decode import decode"
+    imports = "from pathlib import Path; from zoo.data.pictures.decode import decode"
     assert "300 megapixels" in refusal("decode(Path(sys.argv[1]))", tmp_path / "huge.png", imports)
 
 
@@ -51,7 +51,9 @@ def test_an_archive_that_unpacks_to_hundreds_of_times_its_size(tmp_path):
     ):
         for _ in range(110):
             member.write(bytes(10_000_000))
-    assert "unpack" in refusal("registry().dataset(sys.argv[1])", path, "from zoo.registry import registry")
+    assert "unpack" in refusal(
+        "read_dataset(sys.argv[1])", path, "from zoo.preparation.reading import read_dataset"
+    )
 
 
 def test_zca_on_250_pixels(colours):

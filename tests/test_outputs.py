@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import zoo
 from zoo import files
-from zoo.training.preprocessing import Preprocessing
+from zoo.fit.preprocessing import Preprocessing
 from zoo_cli.main import zoo as command
 
 COMMANDS = {
@@ -159,7 +159,7 @@ def test_pictures_replaced_during_a_run_poison_no_later_one(colours, tiny, tmp_p
             blue.write_bytes(content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Preprocessing, "fit", lambda *_: (swap(), patch.undo()))
+        patch.setattr(Preprocessing, "fitted", lambda stage, _samples: (swap(), patch.undo(), stage)[2])
         assert zoo.train(colours, tmp_path / "first", backbone=tiny).accuracy < 0.9
     swap()
     assert zoo.train(colours, tmp_path / "second", backbone=tiny).accuracy == 1

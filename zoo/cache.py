@@ -4,14 +4,14 @@ It only ever saves time. Whatever goes wrong with it is a miss, never a failure 
 """
 
 import os
-import re
 import shutil
 import sqlite3
 import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -19,7 +19,7 @@ from typing import Self
 import platformdirs
 
 from zoo.errors import UsageError, ZooError
-from zoo.progress import notice
+from zoo.progress import notice, setting
 
 DEFAULT_LIMIT = 10 * 10**9
 _SPARE_DISK = 500 * 10**6
@@ -34,6 +34,7 @@ CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, time INTEGER) WITHOUT ROW
 CREATE INDEX IF NOT EXISTS oldest ON uses (time);
 """
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
+_disabled = ContextVar("disabled", default=False)
 _noticed: set[Path] = set()
 
 
@@ -45,13 +46,18 @@ def cache_folder() -> Path:
 
 def size_limit() -> int:
     """The most bytes that the store may take."""
-    text = os.environ.get("ZOO_CACHE_LIMIT", "").strip()
-    if not text:
-        return DEFAULT_LIMIT
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])(I)?)?B?", text.upper())
-    if not match:
-        raise UsageError(f"ZOO_CACHE_LIMIT is {text!r}. Give a size, such as 500MB or 20GB.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " KMGT".index(match[2] or " "))
+    from pydantic import ByteSize, TypeAdapter  # slow to import, and `zoo predict` needs no store
+
+    text = "0" if _disabled.get() else os.environ.get("ZOO_CACHE_LIMIT", "").strip()
+    try:
+        return TypeAdapter(ByteSize).validate_python(text or DEFAULT_LIMIT)
+    except ValueError:
+        raise UsageError(f"ZOO_CACHE_LIMIT is {text!r}. Give a size, such as 500MB or 20GB.") from None
+
+
+def disabled() -> AbstractContextManager[bool]:
+    """Store nothing for the length of the block."""
+    return setting(_disabled, True)
 
 
 class Store:

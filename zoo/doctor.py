@@ -20,7 +20,9 @@ class Finding(NamedTuple):
 
 def examine() -> list[Finding]:
     versions = [
-        f"{name} {found.version}" for name in _PACKAGES for found in list(distributions(name=name))[:1]
+        f"{name} {installed.version}"
+        for name in _PACKAGES
+        for installed in list(distributions(name=name))[:1]
     ]
     findings = [Finding("versions", ", ".join([f"Python {platform.python_version()}", *versions]))]
     checks: dict[str, Callable[[], str]] = {"training": _training, "onnxruntime": _runtime, "cache": _cache}
@@ -38,15 +40,15 @@ def examine() -> list[Finding]:
 
 
 def _training() -> str:
-    from zoo.training.device import choose_device
+    from zoo.fit.device import choose_device
 
     return str(choose_device(None))
 
 
 def _runtime() -> str:
-    from zoo.data.geometry import Geometry
-    from zoo.deploy.resizing import resizing_model
-    from zoo.deploy.runtime import has_gpu, open_session, wheel_clash
+    from zoo.data.pictures.geometry import Geometry
+    from zoo.inputs.resizing import resizing_model
+    from zoo.runtime.sessions import has_gpu, open_session, wheel_clash
 
     if clash := wheel_clash():
         raise ZooError(f"{clash}.")

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-MANIFEST_FILE = "zoo.json"
-"""It marks a model folder, which is never read as data."""
 _PAUSES = (0.05, 0.1, 0.25, 0.5, 1, 2, 4)
 
 

@@ -10,17 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zoo.errors import UsageError, ZooError
-from zoo.files import MANIFEST_FILE, whole_file
+from zoo.files import whole_file
+from zoo.model_folder.contents import ModelFolder
 
 _LARGEST_MARKED = 2**25
-_MODEL_FILES = {
-    MANIFEST_FILE,
-    "model.onnx",
-    "weights.safetensors",
-    "recipe.toml",
-    "metrics.json",
-    "samples.json",
-}
 
 
 @dataclass(frozen=True)
@@ -51,8 +44,7 @@ class Output:
             raise UsageError(f"{path} is a folder. Name a file.")
         if not path.is_file():
             return
-        real = path.resolve()
-        if real.name in _MODEL_FILES and real.with_name(MANIFEST_FILE).is_file():
+        if (folder := ModelFolder.holding(path.resolve())) and path.resolve() in folder.parts:
             raise UsageError(f"{path} is part of a model, so it is never replaced. Choose another file.")
         if any(_is_same(path, given) for given in inputs):
             raise UsageError(f"{path} is an input, so it is never replaced. Choose another file.")

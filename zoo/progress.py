@@ -3,10 +3,10 @@
 import logging
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from zoo.errors import ZooWarning
 from zoo.text import one_line
@@ -14,30 +14,31 @@ from zoo.text import one_line
 if TYPE_CHECKING:
     from rich.console import Console
 
+T = TypeVar("T")
 _shown = ContextVar("shown", default=False)
 _hushed = ContextVar("hushed", default=False)
-_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_collected: ContextVar[list[str]] = ContextVar("collected")
 _log = logging.getLogger("zoo")
 
 
 @contextmanager
-def shown(enabled: bool = True) -> Iterator[None]:
+def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    """Give a context variable a value for the length of the block."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
+def shown(enabled: bool = True) -> AbstractContextManager[bool]:
     """Show progress and notices on standard error, or in the notebook, for the length of the block."""
-    token = _shown.set(enabled or _shown.get())
-    try:
-        yield
-    finally:
-        _shown.reset(token)
+    return setting(_shown, enabled or _shown.get())
 
 
-@contextmanager
-def hushed(enabled: bool) -> Iterator[None]:
+def hushed(enabled: bool) -> AbstractContextManager[bool]:
     """Show nothing for the length of the block, even inside `shown()`."""
-    token = _hushed.set(enabled)
-    try:
-        yield
-    finally:
-        _hushed.reset(token)
+    return setting(_hushed, enabled)
 
 
 @cache
@@ -51,15 +52,9 @@ def _console() -> "Console | None":
     return _rich_console() if _shown.get() and not _hushed.get() else None
 
 
-@contextmanager
-def collected_notices() -> Iterator[list[str]]:
-    """Yield a list that gathers the notices given inside the block."""
-    notices: list[str] = []
-    token = _collected.set(notices)
-    try:
-        yield notices
-    finally:
-        _collected.reset(token)
+def collected_notices() -> AbstractContextManager[list[str]]:
+    """Gather the notices that are given inside the block in a list."""
+    return setting(_collected, [])
 
 
 def status(text: str) -> None:
@@ -71,8 +66,7 @@ def status(text: str) -> None:
 
 def notice(text: str) -> None:
     """Tell the user something about their data or model. Results keep the notices that were given on the way."""
-    if (notices := _collected.get()) is not None:
-        notices.append(text)
+    _collected.get([]).append(text)
     status(f"Note: {text}")
     if not (_shown.get() or _hushed.get()):
         warnings.warn(one_line(text), ZooWarning, stacklevel=2)
@@ -81,8 +75,7 @@ def notice(text: str) -> None:
 @contextmanager
 def bar(description: str, total: float | None, unit: str = "pictures") -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar, with its rate and time left, by so many units."""
-    console = _console()
-    if console is None or total == 0 or not (console.is_terminal or console.is_jupyter):
+    if total == 0 or not shows_bars():
         yield lambda _count: None
         return
     from rich import progress
@@ -93,7 +86,7 @@ def bar(description: str, total: float | None, unit: str = "pictures") -> Iterat
         progress.MofNCompleteColumn(),
         progress.TextColumn("{task.fields[rate]}"),
         progress.TimeRemainingColumn(),
-        console=console,
+        console=_console(),
         transient=True,
         refresh_per_second=4,
         redirect_stdout=False,
@@ -106,3 +99,26 @@ def bar(description: str, total: float | None, unit: str = "pictures") -> Iterat
             display.update(task, advance=count, rate=f"{speed:,.0f} {unit}/s" if speed else "")
 
         yield advance
+
+
+@contextmanager
+def muted(*names: str) -> Iterator[None]:
+    """Silence other libraries' loggers for the length of the block."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
+def notices_so_far() -> list[str]:
+    """Those of the innermost `collected_notices` block."""
+    return list(_collected.get([]))
+
+
+def shows_bars() -> bool:
+    console = _console()
+    return console is not None and (console.is_terminal or console.is_jupyter)

@@ -17,7 +17,7 @@ from zoo.options import Choice, Options
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from zoo.data.geometry import Geometry
+    from zoo.data.pictures.geometry import Geometry
     from zoo.data.samples import Dataset
 
 
@@ -89,7 +89,7 @@ class Fitted(Protocol):
 
 
 @dataclass(frozen=True)
-class Spec:
+class PluginSpec:
     name: str
     factory: Callable[..., Any]
     summary: str = field(default="", kw_only=True)
@@ -97,7 +97,7 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class BackboneSpec(Spec):
+class BackboneSpec(PluginSpec):
     factory: Callable[[Any, BackboneRequest], Backbone]
     """Called with the options and the request."""
     size: int | None = None
@@ -117,13 +117,13 @@ class BackboneFamily:
 
 
 @dataclass(frozen=True)
-class HeadSpec(Spec):
+class HeadSpec(PluginSpec):
     factory: Callable[[Any, int, int], nn.Module]
     """Called with the options, the number of features and the number of classes. The module gives logits."""
 
 
 @dataclass(frozen=True)
-class DatasetSpec(Spec):
+class DatasetSpec(PluginSpec):
     factory: Callable[[Any, Path | None], Dataset]
     """Called with the options and the user's path, if there is one."""
     accepts: Callable[[Path], bool] | None = None
@@ -133,7 +133,7 @@ class DatasetSpec(Spec):
 
 
 @dataclass(frozen=True)
-class PreprocessorSpec(Spec):
+class PreprocessorSpec(PluginSpec):
     factory: Callable[[Any, Backbone], Reshaper | nn.Module]
     """Called with the options and the backbone. A module takes float32 `[batch, 3, height, width]`, RGB from
     0 to 1 if it comes first, or a table's `[batch, features]`."""

@@ -10,29 +10,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from zoo.data.geometry import Geometry
+from zoo import cache
+from zoo.api.model import Model
+from zoo.api.train import train
+from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Dataset
-from zoo.data.survey import survey
-from zoo.deploy.convert import TOLERANCE, difference
+from zoo.exporting.convert import TOLERANCE, difference
+from zoo.fit.networks import facts_of
+from zoo.fit.preprocessing import Preprocessing
+from zoo.fit.saved_network import load
+from zoo.fit.scorer import Scorer
+from zoo.graph.backbones import build_backbone
 from zoo.graph.network import Network
-from zoo.model import Model
+from zoo.inputs.pictures import Pictures
 from zoo.options import Choice
+from zoo.preparation.prepare import prepare
+from zoo.preparation.reading import read_dataset
 from zoo.protocols import Backbone, BackboneRequest, Fitted, OwnLoss, Reshaper
+from zoo.recipe.files import resolve_recipe
 from zoo.registry import registry
 from zoo.text import some
-from zoo.training.assembly import facts_of
-from zoo.training.classifier import Scorer
-from zoo.training.folder import load
-from zoo.training.preprocessing import Preprocessing
-from zoo.training.recipe import resolve_recipe
-from zoo.training.train import train
 
 __all__ = ["check_backbone", "check_dataset", "check_head", "check_preprocessor", "check_recipe"]
 
@@ -44,7 +47,7 @@ def check_backbone(name: str, size: int | None = None, **options: Any) -> None:
     """A backbone for pictures, at its own size or at `size`."""
     choice, shape = Choice(name=name, **options), size and (3, size, size)
     built, bare = (
-        registry().backbone(choice, BackboneRequest(shape or None, weights)) for weights in (True, False)
+        build_backbone(choice, BackboneRequest(shape or None, weights)) for weights in (True, False)
     )
     _require(not shape or built.input_shape[1:] == shape[1:], f"{name} ignores the requested input shape.")
     _require(
@@ -89,8 +92,8 @@ def check_preprocessor(name: str, **options: Any) -> None:
 
 def check_dataset(name: str, path: str | os.PathLike[str] | None = None, **options: Any) -> None:
     choice = Choice(name=name, **options)
-    first, second = (registry().dataset(path, choice) for _ in range(2))
-    ids = [sample.id for split in first.splits.values() for sample in split]
+    first, second = (read_dataset(path, choice) for _ in range(2))
+    ids = [sample.id for sample in first.samples]
     _require(len(set(ids)) == len(ids), f"{name} gives two samples one id.")
     _require(_contents(first) == _contents(second), f"{name} gives other samples when it is read again.")
     declared = registry().find("datasets", name).spec.classes
@@ -100,7 +103,10 @@ def check_dataset(name: str, path: str | os.PathLike[str] | None = None, **optio
     with _scratch() as folder:
         settings = {} if first.columns else _PLAIN
         train(path, folder / "model", dataset=choice, limit=max(40, 3 * len(first.classes)), **settings)
-        unread = {item.path for item in survey(first).dataset.skipped} - {item.path for item in first.skipped}
+        unread = {
+            item.path
+            for item in prepare(resolve_recipe(None, {"data": path, "dataset": choice})).dataset.skipped
+        } - {item.path for item in first.skipped}
     _require(not unread, f"{name} has samples that can't be read: {some(sorted(unread))}.")
 
 
@@ -153,7 +159,7 @@ def _check_module(module: nn.Module, batch: Tensor, name: str) -> Tensor:
 @contextmanager
 def _scratch() -> Iterator[Path]:
     """Nothing is cached meanwhile, since the cache does not know when a plugin's code has changed."""
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, ZOO_CACHE_LIMIT="0"):
+    with tempfile.TemporaryDirectory() as folder, cache.disabled():
         yield Path(folder)
 
 
@@ -171,17 +177,18 @@ def _check_run(**settings: Any) -> None:
 
 @torch.no_grad()
 def _check_reloaded(model: Model, network: Network, file: Path) -> None:
-    preprocessing = Preprocessing((), facts_of(network))
-    assert preprocessing.geometry
-    pixels = preprocessing.geometry.apply(preprocessing.geometry.read(file))
+    preprocessing = Preprocessing((), facts_of(network), Pictures())
+    pixels = preprocessing.input.load(file)
     logits, embedding = Scorer(network, network.output_layer).eval()(
         preprocessing(torch.tensor(pixels)[None])
     )
     (answer,) = model.predict(file)
     odds = (logits[:, 0] - logits[:, 1]) / model.metrics["temperature"]
-    found = -np.diff(np.log(answer.probabilities.astype(np.float64) + 1e-45))
+    in_file = -np.diff(np.log(answer.probabilities.astype(np.float64) + 1e-45))
     _require(
-        max(difference(answer.embedding, embedding[0]), difference(found.clip(-80, 80), odds.clamp(-80, 80)))
+        max(
+            difference(answer.embedding, embedding[0]), difference(in_file.clip(-80, 80), odds.clamp(-80, 80))
+        )
         <= 20 * TOLERANCE,
         "The model gives other answers once it is saved and loaded. Keep all state in parameters and buffers.",
     )

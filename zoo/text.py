@@ -32,3 +32,17 @@ def some(items: Sequence[str], limit: int = 5) -> str:
     """The first few items, and how many more there are."""
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + rest
+
+
+def percent(share: float) -> str:
+    """To one decimal place, or as many more as keep a near miss from reading as 0 or 100%."""
+    places = 1
+    while 0 < share < 1 and round(100 * share, places) in (0, 100) and places < 6:
+        places += 1
+    return f"{100 * share:.{places}f}%"
+
+
+def span(interval: tuple[float, float]) -> str:
+    """As in "98.5 to 99.6%"."""
+    low, high = (percent(round(end, 9)) for end in interval)
+    return f"{low.removesuffix('%')} to {high}"

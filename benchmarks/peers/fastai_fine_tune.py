@@ -40,7 +40,7 @@ if __name__ == "__main__":
     if sys.argv[2:] == ["tuned"]:
         from fastai.callback.channelslast import ChannelsLast
 
-        from zoo.training.device import choose_device
+        from zoo.fit.device import choose_device
 
         learner.add_cb(ChannelsLast())
         if torch.cuda.is_available():

@@ -10,7 +10,7 @@ import timm
 import torch
 from torchvision import datasets, transforms
 
-from zoo.training.device import choose_device
+from zoo.fit.device import choose_device
 
 
 class Classifier(lightning.LightningModule):

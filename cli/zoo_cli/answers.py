@@ -65,7 +65,7 @@ def _is_earlier(path: Path) -> bool:
 
 
 def _files(inputs: Sequence[str | Path]) -> Iterator[Path]:
-    from zoo.data.walking import picture_files
+    from zoo.data.sources.walking import picture_files
 
     for path in map(Path, inputs):
         yield from picture_files(path) if path.is_dir() else [path]

@@ -87,7 +87,7 @@ def recipe(name: str) -> None:
     Example:
       zoo recipe cats-dogs-vgg16 > mine.toml
     """
-    from zoo.training.recipe import recipe_file
+    from zoo.recipe.files import recipe_file
 
     say_lines(recipe_file(name).read_text("utf-8-sig").rstrip())
 

@@ -11,6 +11,7 @@ import click
 from zoo.errors import UsageError, ZooError
 from zoo.text import one_line
 from zoo_cli import inspecting, predicting, training
+from zoo_cli.memory import keep_freed_memory
 from zoo_cli.pipes import outlive_readers
 
 
@@ -68,4 +69,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
     warnings.filterwarnings("ignore", module="PIL")  # of flaws in files that decode all the same
     gc.set_threshold(50_000)  # the default makes hundreds of useless collections while torch is imported
+    if sys.argv[1:2] == ["train"]:
+        keep_freed_memory()
     zoo()

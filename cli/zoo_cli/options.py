@@ -27,13 +27,13 @@ def read_value(text: str) -> Any:
 
 def read_pairs(pairs: Iterable[str]) -> dict[str, Any]:
     """From KEY=VALUE."""
-    found = {}
+    values = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
         if not equals:
             raise click.BadParameter(f"{pair!r} has no '='.")
-        found[key.strip()] = read_value(value.strip())
-    return found
+        values[key.strip()] = read_value(value.strip())
+    return values
 
 
 class PluginChoice(click.ParamType):  # type: ignore[type-arg]
@@ -59,10 +59,10 @@ def _completions(kind: str, incomplete: str) -> list[CompletionItem]:
     from zoo.registry import registry
 
     specs = (entry.spec for entry in registry().entries(kind) if not isinstance(entry.spec, BackboneFamily))
-    found = [
+    values = [
         CompletionItem(spec.name, help=spec.summary) for spec in specs if spec.name.startswith(incomplete)
     ]
-    return found or [CompletionItem(incomplete, type="file")]
+    return values or [CompletionItem(incomplete, type="file")]
 
 
 PLUGIN = PluginChoice()

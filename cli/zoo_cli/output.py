@@ -2,17 +2,11 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from zoo.text import counted, one_line
-
-if TYPE_CHECKING:
-    from zoo import Evaluation, Model
-
-_MATRIX_CLASSES = 12
-_WORST = 10
+from zoo.text import one_line
 
 
 def say(text: str = "") -> None:
@@ -42,82 +36,3 @@ def say_table(
         right = range(len(row) if numbers_from is None else numbers_from, len(row))
         line = "  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(row))
         click.secho(line.rstrip(), bold=number == 0 or None)
-
-
-def _say_figures(figures: dict[str, Any], *, top5: bool) -> None:
-    """What stands beside the accuracy, from an evaluation's dictionary."""
-    from zoo.report.wording import percent
-
-    if figures["count"]:
-        shown = {
-            "balanced accuracy": figures["balanced_accuracy"],
-            "top-5": figures["top5"] if top5 else None,
-        }
-        beside = ", ".join(f"{name} {percent(share)}" for name, share in shown.items() if share is not None)
-        baseline = f"Always naming the commonest class would give {percent(figures['baseline'])}."
-        say(f"{beside.capitalize()}. {baseline}" if beside else baseline)
-    unknown = [f"{percent(figures['flagged'])} of known classes"] if figures["count"] else []
-    if strays := figures["strays"]["count"]:
-        unknown.append(f"{figures['strays']['caught']:,} of {counted(strays, 'stray')}")
-    if unknown:
-        say(f"Called unknown: {', and '.join(unknown)}.")
-
-
-def say_model(model: "Model") -> None:
-    from zoo.report.wording import percent
-
-    say(model.metrics["headline"])
-    _say_figures(model.metrics, top5=len(model.classes) > 5)
-    for point in model.metrics["operating_point"]:
-        if (recall := point["measured_recall"]) is not None:
-            samples, asked = counted(point["measured_count"], "sample"), percent(point["target"])
-            say(f"Recall of {point['label']}: {percent(recall)} of {samples}, where {asked} was asked for.")
-    say(model.metrics["method"])
-    say(f"Model:  {model.path} (licence of the backbone: {model.metrics['licence']})")
-    say(f"Report: {model.report}")
-
-
-def say_export(found: dict[str, Any]) -> None:
-    from rich.filesize import decimal
-
-    from zoo.report.wording import percent
-
-    if "count" in found:
-        names = {"accuracy": "accuracy", "confidence": "mean confidence", "flagged": "called unknown"}
-        rows = ((name, percent(found[f"original_{key}"]), percent(found[key])) for key, name in names.items())
-        say_table(
-            (f"{counted(found['count'], 'sample')} ({found['measured_on']})", "original", "new"),
-            rows,
-            numbers_from=1,
-        )
-        kept = f" {counted(len(found['float_layers']), 'sensitive layer')} stayed in float32."
-        say(f"{percent(found['agreement'])} keep their label.{kept if found['float_layers'] else ''}")
-    say(f"Model: {found['model']} ({decimal(found['bytes'])})")
-
-
-def say_evaluation(evaluation: "Evaluation") -> None:
-    from zoo.report.wording import headline, percent, span
-
-    say(headline(evaluation))
-    _say_figures(evaluation.as_dict(), top5=True)
-    if evaluation.skipped:
-        say(f"Could not score {counted(len(evaluation.skipped), 'file')}:")
-        for item in evaluation.skipped:
-            say(f"  {item.path}: {item.reason}")
-    if not evaluation.count:
-        return
-    say()
-    rows = [
-        (name, percent(f.precision), percent(f.recall), span(f.recall_interval), percent(f.f1), f.support)
-        for name, f in evaluation.per_class.items()
-        if f.recall is not None and f.f1 is not None
-    ]
-    say_table(("class", "precision", "recall", "recall's 95% interval", "F1", "count"), rows, numbers_from=1)
-    say()
-    if len(evaluation.classes) <= _MATRIX_CLASSES:
-        matrix = ([name, *row] for name, row in zip(evaluation.classes, evaluation.confusion, strict=True))
-        say_table(("true \\ predicted", *evaluation.classes), matrix, numbers_from=1)
-    elif evaluation.confusions:
-        say_table(
-            ("worst confusions: true", "predicted", "times"), evaluation.confusions[:_WORST], numbers_from=2
-        )

@@ -9,7 +9,8 @@ import click
 import zoo
 from zoo_cli import options
 from zoo_cli.answers import answers_file
-from zoo_cli.output import say, say_evaluation, say_export, say_json
+from zoo_cli.classification import say_evaluation, say_export
+from zoo_cli.output import say, say_json
 from zoo_cli.pipes import reader_is_gone
 
 _FILE = click.Path(dir_okay=False, path_type=Path)

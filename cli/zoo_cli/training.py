@@ -10,7 +10,8 @@ import click
 import zoo
 from zoo.text import counted
 from zoo_cli import options
-from zoo_cli.output import say, say_json, say_lines, say_model
+from zoo_cli.classification import say_model
+from zoo_cli.output import say, say_json, say_lines
 
 
 def _read_recalls(
@@ -99,21 +100,21 @@ def check(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     Example:
       zoo check photos/
     """
-    found = zoo.check(**options.settings(named, extra)).as_dict()
+    audit = zoo.check(**options.settings(named, extra)).as_dict()
     if as_json:
-        say_json(found)
+        say_json(audit)
         return
     sections = {
-        ("unreadable file", None): [f"{item['path']}: {item['reason']}" for item in found["unreadable"]],
-        ("set of copies", "sets of copies"): [" = ".join(paths) for paths in found["duplicates"]],
-        ("set with two labels", "sets with two labels"): [" = ".join(paths) for paths in found["conflicts"]],
+        ("unreadable file", None): [f"{item['path']}: {item['reason']}" for item in audit["unreadable"]],
+        ("set of copies", "sets of copies"): [" = ".join(paths) for paths in audit["duplicates"]],
+        ("set with two labels", "sets with two labels"): [" = ".join(paths) for paths in audit["conflicts"]],
         ("set of related pictures", "sets of related pictures"): [
-            " ~ ".join(paths) for paths in found["related"]
+            " ~ ".join(paths) for paths in audit["related"]
         ],
-        ("set in two splits", "sets in two splits"): [" = ".join(paths) for paths in found["leaks"]],
+        ("set in two splits", "sets in two splits"): [" = ".join(paths) for paths in audit["leaks"]],
         ("suspect label", None): [
             f"{item['path']}: {item['label']}, but looks like {item['suggested']} ({item['confidence']:.0%})"
-            for item in found["suspect_labels"]
+            for item in audit["suspect_labels"]
         ],
     }
     for nouns, lines in sections.items():
@@ -158,9 +159,9 @@ def summary(
       zoo summary resnet18 --depth 1
       zoo summary --recipe surgery.toml --svg network.svg
     """
+    from zoo.api.preview import preview
     from zoo.graph.drawing import svg
     from zoo.outputs import Kind, Output
-    from zoo.training.preview import preview
 
     network = preview(source, **options.settings(named, extra))
     if drawing:

@@ -6,6 +6,7 @@ import timm
 import torch
 
 import zoo
+from zoo.graph.backbones import build_backbone
 from zoo.registry import registry
 from zoo_plugins.backbones import pretrained
 
@@ -70,9 +71,9 @@ def test_too_small_a_size_names_one_that_works():
 
 def test_only_identity_takes_a_table():
     table, rows = zoo.BackboneRequest((5,)), torch.rand(2, 5)
-    assert torch.equal(registry().backbone(zoo.Choice(name="identity"), table).module(rows), rows)
+    assert torch.equal(build_backbone(zoo.Choice(name="identity"), table).module(rows), rows)
     with pytest.raises(zoo.UsageError, match="takes RGB pictures"):
-        registry().backbone(zoo.Choice(name="small-cnn"), table)
+        build_backbone(zoo.Choice(name="small-cnn"), table)
 
 
 def test_vgg16_has_keras_names():

@@ -15,9 +15,10 @@ from safetensors.torch import save_file
 from torch import nn
 
 import zoo
+from zoo.graph.backbones import build_backbone
 from zoo.progress import collected_notices
-from zoo.registry import registry
-from zoo_plugins.backbones import checkpoints, vgg
+from zoo_plugins.backbones import vgg
+from zoo_plugins.backbones.loading import checkpoints
 
 TIMM, TORCHVISION = "test_resnet", "torchvision/squeezenet1_1"
 
@@ -145,7 +146,7 @@ def test_a_network_whose_head_was_cut_off_gives_its_features(tmp_path, name, cut
     module.fc = nn.Identity()
     assert_holds(backbone, module)
     assert backbone.classifier is None and ("fc.1" if cut == "own head" else "state_dict.head") in notices
-    again = registry().backbone(backbone.choice, zoo.BackboneRequest(weights=False))
+    again = build_backbone(backbone.choice, zoo.BackboneRequest(weights=False))
     assert again.module.state_dict().keys() == module.state_dict().keys()
 
 
@@ -184,5 +185,5 @@ def test_a_configuration_beside_the_weights_tells_the_normalisation(tmp_path):
     config = {"architecture": TIMM, "pretrained_cfg": {"mean": [0.1, 0.2, 0.3]}}
     (tmp_path / "config.json").write_text(json.dumps(config))
     backbone, _ = load(TIMM, network(TIMM).state_dict(), tmp_path / "model.safetensors")
-    again = registry().backbone(backbone.choice, zoo.BackboneRequest(weights=False))
+    again = build_backbone(backbone.choice, zoo.BackboneRequest(weights=False))
     assert backbone.mean == again.mean == (0.1, 0.2, 0.3)

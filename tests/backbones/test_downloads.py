@@ -12,7 +12,7 @@ import pytest
 
 import zoo
 from zoo.progress import shown
-from zoo_plugins.backbones import downloads
+from zoo_plugins.backbones.loading import downloads
 
 CONTENT = b"weights" * 1000
 DIGEST = hashlib.sha256(CONTENT).hexdigest()

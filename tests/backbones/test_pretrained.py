@@ -8,8 +8,9 @@ from safetensors.torch import save_file
 from torch import nn
 
 import zoo
-from zoo.registry import registry
-from zoo_plugins.backbones import vgg, weights
+from zoo.graph.backbones import build_backbone
+from zoo_plugins.backbones import vgg
+from zoo_plugins.backbones.loading import weights
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 TINY = "test_resnet.r160_in1k"
@@ -33,7 +34,7 @@ def assert_same_answers(backbone, reference):
 def assert_rebuilds(backbone, folder):
     """As when a model folder is opened on another machine."""
     assert folder.name not in backbone.choice.model_dump_json()
-    again = registry().backbone(backbone.choice, zoo.BackboneRequest(backbone.input_shape, weights=False))
+    again = build_backbone(backbone.choice, zoo.BackboneRequest(backbone.input_shape, weights=False))
     again.module.load_state_dict(backbone.module.state_dict())
     assert_same_answers(again, backbone.module)
     facts = ("mean", "std", "classifier", "pretrained", "licence", "choice")
@@ -100,7 +101,7 @@ def test_a_folder_in_the_hub_layout(tmp_path):
     assert_same_answers(backbone, reference)
     assert_rebuilds(backbone, tmp_path)
     with pytest.raises(zoo.UsageError, match="came from a local file"):
-        registry().backbone(backbone.choice, zoo.BackboneRequest())
+        build_backbone(backbone.choice, zoo.BackboneRequest())
 
 
 @pytest.mark.parametrize(("classes", "classifier"), [(7, "fc"), (0, None)])

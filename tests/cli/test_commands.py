@@ -6,8 +6,8 @@ import sys
 import pytest
 import torch
 from click.testing import CliRunner
+from demo import demo
 
-from zoo_cli.demo import demo
 from zoo_cli.main import zoo
 
 
@@ -161,7 +161,7 @@ def test_a_printed_recipe_runs(tmp_path):
 
 def test_the_demo_trains_and_predicts(colours, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("zoo.training.assembly.DEFAULT_BACKBONE", tiny)
+    monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", tiny)
     result = CliRunner().invoke(demo, [str(colours)], catch_exceptions=False)
     assert (result.exit_code, result.stdout.count(".png  ")) == (0, 8)
 

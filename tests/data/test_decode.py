@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageFile
 
-from zoo.data import decode as decoding
-from zoo.data.bands import Decoding
-from zoo.data.decode import Unreadable, decode, read
+from zoo.data.pictures import decode as decoding
+from zoo.data.pictures.bands import Decoding
+from zoo.data.pictures.decode import Unreadable, decode, read
 
 QUARTERS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]], np.uint8)
 UPRIGHT = QUARTERS.repeat(32, 0).repeat(48, 1)
@@ -206,7 +206,7 @@ def test_the_pixel_limit_under_a_cap_on_memory(tmp_path):
     script = """
 import resource, sys
 from pathlib import Path
-from zoo.data.decode import decode
+from zoo.data.pictures.decode import decode
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 150_000_000,) * 2)
 picture = decode(Path("large.jpg"), at_least=(224, 224))

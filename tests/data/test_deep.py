@@ -10,9 +10,9 @@ import tifffile
 from PIL import Image, ImageCms
 
 import zoo
-from zoo.data.bands import Decoding
-from zoo.data.decode import Unreadable, decode
-from zoo.data.levels import extent_of, fitted_range
+from zoo.data.pictures.bands import Decoding
+from zoo.data.pictures.decode import Unreadable, decode
+from zoo.data.pictures.levels import extent_of, fitted_range
 
 LEVELS = np.random.default_rng(0).integers(0, 256, (40, 50, 6))
 COLOUR = LEVELS[..., :3]
@@ -97,12 +97,15 @@ def test_it_is_learnt_in_full_contrast_and_the_snippet_gives_the_same_answers(
     )
     monkeypatch.chdir(model.folder)
     files = sorted(tmp_path.glob("data/*/0.*"))
-    dark, light = (np.asarray(model.predictor.metadata.geometry.read(file)).mean() for file in files)
+    dark, light = (np.asarray(model.predictor.metadata.input.geometry.read(file)).mean() for file in files)
     assert abs(light - dark) > 35
+    assert zoo.explain(model, files[0]).heat.any()
     for file in files:
         exec(snippet.replace('"picture.jpg"', repr(str(file))), names := {})
         assert (
-            np.abs(names["batch"][0] - np.asarray(model.predictor.metadata.geometry.read(file), int)).max()
+            np.abs(
+                names["batch"][0] - np.asarray(model.predictor.metadata.input.geometry.read(file), int)
+            ).max()
             <= 1
         )
         assert names["probabilities"] == pytest.approx(model.predict(file)[0].probabilities, abs=0.01)
@@ -212,7 +215,7 @@ def test_a_file_in_other_units_is_named_and_leaves_the_range_alone(tiny, tmp_pat
     tifffile.imwrite(data / "dark/centikelvin.tif", 29300 + LEVELS[..., 0].astype(np.float32))
     model = zoo.train(data, tmp_path / "model", backbone=tiny)
     assert [item["path"][-15:] for item in model.metrics["skipped"]] == ["centikelvin.tif"]
-    assert model.predictor.metadata.geometry.white < 299
+    assert model.predictor.metadata.input.geometry.white < 299
 
 
 def test_a_fine_weave_is_not_learnt_from_the_reduced_decoders_moire(tiny, tmp_path, trained):
@@ -226,10 +229,10 @@ def test_a_fine_weave_is_not_learnt_from_the_reduced_decoders_moire(tiny, tmp_pa
             )
     model = zoo.train(tmp_path / "data", tmp_path / "model", backbone=tiny, size=48)
     file = tmp_path / "data/weft/0.jpg"
-    _, _, embedding = model.predictor.run(np.asarray(Image.open(file).convert("RGB"))[None])
-    assert not model.predictor.metadata.geometry.draft
+    embedding = model.predictor.run(np.asarray(Image.open(file).convert("RGB"))[None])["embedding"]
+    assert not model.predictor.metadata.input.geometry.draft
     assert model.predict(file)[0].embedding == pytest.approx(embedding[0], abs=2e-3)
-    assert trained.predictor.metadata.geometry.draft
+    assert trained.predictor.metadata.input.geometry.draft
 
 
 @pytest.mark.parametrize("fit", ["stretch", "crop", "pad"])

@@ -5,9 +5,9 @@ import pytest
 from pictures import photograph
 from PIL import Image, ImageDraw, ImageFilter
 
-from zoo.data.neighbours import near_neighbours
+from zoo.data.audit.neighbours import near_neighbours
+from zoo.data.audit.survey import survey_pictures
 from zoo.data.samples import Dataset, Sample
-from zoo.data.survey import survey
 
 
 def noisy(image, random, sigma):
@@ -88,7 +88,7 @@ def speckle(random, index):
 
 
 def copies_in(folder):
-    found = survey(Dataset([Sample(path.stem, path, "any") for path in sorted(folder.iterdir())]))
+    found = survey_pictures(Dataset([Sample(path.stem, path, "any") for path in sorted(folder.iterdir())]))
     return sorted(sorted(sample.id for sample in same) for same in found.duplicates)
 
 
@@ -101,7 +101,7 @@ def test_plain_pictures_that_differ_are_not_copies(tmp_path, kind, extension, co
     random = np.random.default_rng(1)
     for index in range(count):
         kind(random, index).save(tmp_path / f"{index}.{extension}", quality=85)
-    found = survey(Dataset([Sample(path.stem, path, "any") for path in sorted(tmp_path.iterdir())]))
+    found = survey_pictures(Dataset([Sample(path.stem, path, "any") for path in sorted(tmp_path.iterdir())]))
     assert found.duplicates == []
     if count == 30:  # enough to be known for one camera's, and so to be split into folds
         assert len({sample.group for sample in found.dataset.train}) >= 5
@@ -159,7 +159,7 @@ def test_arrays_match_files(tmp_path):
     arrays = [np.asarray(photograph(random, (96, 64))) for _ in range(40)]
     Image.fromarray(arrays[7]).save(tmp_path / "7.jpg")
     samples = [Sample(str(index), array, "a") for index, array in enumerate([*arrays, arrays[3].copy()])]
-    found = survey(Dataset(samples, [Sample("file", tmp_path / "7.jpg", "a")]))
+    found = survey_pictures(Dataset(samples, [Sample("file", tmp_path / "7.jpg", "a")]))
     assert [[sample.id for sample in same] for same in found.duplicates] == [["3", "40"], ["7", "file"]]
 
 
@@ -182,6 +182,6 @@ def test_real_copies(real_data, tmp_path):
         with Image.open(path) as image:
             image.resize((image.width // 2, image.height // 2)).save(tmp_path / path.name, quality=70)
         samples.append(Sample(path.name, tmp_path / path.name, "any"))
-    found = survey(Dataset(samples)).duplicates
+    found = survey_pictures(Dataset(samples)).duplicates
     assert len(found) >= 98
     assert all(len({sample.id for sample in same}) == 1 for same in found)

@@ -43,22 +43,20 @@ def test_notices_from_threads_are_kept():
     assert sorted(notices) == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 64),
-        ({"cpu.max": "max 100000"}, 64),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"jobs/cpu.max": "50000 100000", "jobs/ours/cpu.max": "max 100000"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_a_container_s_quota(monkeypatch, tmp_path, files, cores):
-    for name, text in {**files, "own": "0::/jobs/ours\n"}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+def test_processes_of_one_machine_share_its_cores(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 9)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    assert cpu_count() == 2
+
+
+def test_the_memory_limit_of_a_parent_group_holds(monkeypatch, tmp_path):
+    (tmp_path / "jobs/ours").mkdir(parents=True)
+    for name, text in {
+        "own": "0::/jobs/ours\n",
+        "jobs/memory.max": "1000\n",
+        "jobs/ours/memory.max": "max\n",
+    }.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     monkeypatch.setattr(resources, "_OWN_CGROUP", tmp_path / "own")
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)), raising=False)
-    assert cpu_count() == cores
+    assert resources.free_memory() < 1000

@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw
 from versions import CHANGES, mirrored, panned, tilted
 
 import zoo
-from zoo.data import keypoints
-from zoo.data.decode import read
+from zoo.data.audit import keypoints
+from zoo.data.audit.survey import survey_pictures
+from zoo.data.pictures.decode import read
 from zoo.data.samples import Dataset, Sample
-from zoo.data.survey import survey
 
 
 def photographs(count, seed=0):
@@ -28,7 +28,7 @@ def groups(sets, labels="ab"):
         for number, images in enumerate(sets)
         for image in images
     ]
-    found = survey(Dataset(samples)).dataset.train
+    found = survey_pictures(Dataset(samples)).dataset.train
     return [{s.group for s in found if s.id == str(number)} for number in range(len(sets))]
 
 
@@ -75,14 +75,14 @@ def test_a_class_of_one_scene_is_measured_and_the_headline_says_so(tmp_path, tin
             shot.save(tmp_path / f"data/{label}/{number}.png")
     metrics = zoo.train(tmp_path / "data", tmp_path / "model", backbone=tiny).metrics
     assert (metrics["count"], metrics["one_scene"]) == (24, ["a", "b"])
-    assert "one scene only" in metrics["headline"]
+    assert "show one scene" in metrics["headline"]
 
 
 def test_roboflow_s_names_join_what_content_cannot(tmp_path):
     names = ["x_jpg.rf.1.jpg", "x_jpg.rf.2.jpg", "y_jpg.rf.3.jpg"]
     for shade, name in enumerate(names):
         Image.new("RGB", (40, 40), (80 * shade, 0, 0)).save(tmp_path / name)
-    found = survey(Dataset([Sample(name, tmp_path / name, "a") for name in names]))
+    found = survey_pictures(Dataset([Sample(name, tmp_path / name, "a") for name in names]))
     assert [[sample.id for sample in members] for members in found.related] == [names[:2]]
 
 

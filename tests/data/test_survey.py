@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from zoo.data import scanning
+from zoo.data.audit import scanning
+from zoo.data.audit.groups import check_groups
+from zoo.data.audit.survey import survey_pictures, survey_rows
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.splits import folds
-from zoo.data.survey import survey
 from zoo.errors import UsageError
 
 
@@ -53,7 +54,7 @@ def test_unreadable_files_are_named_and_left_out(shoot):
     gone.source.unlink()
     dataset = Dataset([half, good], [empty], [gone], [loose], [Skipped("notes.txt", "not a picture")])
     for _ in range(2):
-        found = survey(dataset, unlabelled=True)
+        found = survey_pictures(dataset, unlabelled=True)
         assert groups(found) == [["good"]]
         assert [skipped.path for skipped in found.dataset.skipped] == [
             "notes.txt",
@@ -64,20 +65,20 @@ def test_unreadable_files_are_named_and_left_out(shoot):
         ]
     assert found.typical_size == (40, 30)
     assert found.grouping == ""
-    assert survey(dataset).dataset.unlabelled == [loose]
-    assert survey(Dataset([empty])).dataset.train == []
-    assert survey(Dataset()).duplicates == []
+    assert survey_pictures(dataset).dataset.unlabelled == [loose]
+    assert survey_pictures(Dataset([empty])).dataset.train == []
+    assert survey_pictures(Dataset()).duplicates == []
 
 
 def test_a_picture_is_decoded_again_only_when_it_changes(shoot, monkeypatch):
     samples = [shoot("one"), shoot("two")]
-    before = survey(Dataset(samples))
+    before = survey_pictures(Dataset(samples))
     decoded, audited = [], scanning.audited
     monkeypatch.setattr(
         scanning, "audited", lambda path, *rest: decoded.append(path.stem) or audited(path, *rest)
     )
     shoot("two")
-    after = survey(Dataset(samples))
+    after = survey_pictures(Dataset(samples))
     assert decoded == ["two"]
     assert [before.digest(sample) == after.digest(sample) for sample in samples] == [True, False]
 
@@ -86,19 +87,19 @@ def test_conflicts_and_leaks(shoot):
     a, b, c, d = map(shoot, "abcd")
     train = [a, copy(a, "a2", label="other"), b, shoot("p1", group="patient")]
     valid = [copy(b, "b2"), c, shoot("p2", group="patient")]
-    found = survey(Dataset(train, valid, [copy(c, "c2"), d, copy(d, "d2")]))
+    found = survey_pictures(Dataset(train, valid, [copy(c, "c2"), d, copy(d, "d2")]))
     assert list(map(ids, found.duplicates)) == [["a", "a2"], ["b", "b2"], ["c", "c2"], ["d", "d2"]]
     assert list(map(ids, found.conflicts)) == [["a", "a2"]]
     assert list(map(ids, found.leaks)) == [["b", "b2"], ["c", "c2"]]
     train, valid = found.dataset.train, found.dataset.valid
     assert ids(found.seen(train) - set(train)) == ["b2", "p2"]
     assert ids(found.seen([*train, *valid]) & set(found.dataset.test)) == ["c2"]
-    assert found.grouping == "4 sets of copies and 1 named group kept together"
+    assert found.grouping == "4 sets of copies and 1 named group"
 
 
 def test_equal_rows_are_not_copies():
     rows = np.array([[1, 2], [1, 2.001], [1, 2]], np.float32)
-    found = survey(Dataset([Sample(str(i), row, "a") for i, row in enumerate(rows)], columns=["x", "y"]))
+    found = survey_rows(Dataset([Sample(str(i), row, "a") for i, row in enumerate(rows)], columns=["x", "y"]))
     assert groups(found) == [["0"], ["1"], ["2"]]
     assert (found.dataset.columns, found.typical_size, found.duplicates) == (["x", "y"], (0, 0), [])
 
@@ -112,21 +113,21 @@ def test_one_white_from_the_training_pictures(tmp_path, peaks, white):
     for index, peak in enumerate([*peaks, 60000]):
         Image.fromarray(np.array([[index, peak]], np.uint16)).save(tmp_path / f"{index}.png")
         samples.append(Sample(str(index), tmp_path / f"{index}.png", "a"))
-    assert survey(Dataset(samples[:-1], samples[-1:])).decoding.white == white
+    assert survey_pictures(Dataset(samples[:-1], samples[-1:])).decoding.white == white
 
 
 def test_bursts(shoot):
     samples = [shoot(f"b{second}", second=second) for second in (0, 3, 7)]
     samples += [shoot("later", second=90), shoot("other", second=1, camera="D40"), shoot("undated")]
-    found = survey(Dataset(samples))
+    found = survey_pictures(Dataset(samples))
     assert groups(found) == [["b0", "b3", "b7"], ["later"], ["other"], ["undated"]]
-    assert found.grouping == "1 burst kept together"
+    assert found.grouping == "1 burst"
 
 
 @pytest.mark.parametrize("step", [0, 2])
 def test_classes_shot_in_one_run_can_still_be_split(shoot, step):
     samples = [shoot(f"{i:02}", "ab"[i // 20], second=step * i) for i in range(40)]
-    found = survey(Dataset(samples))
+    found = survey_pictures(Dataset(samples))
     assert list(map(len, groups(found))) == [4] * 10
     if step:
         assert groups(found)[0] == ["00", "01", "02", "03"]
@@ -137,7 +138,7 @@ def test_classes_shot_in_one_run_can_still_be_split(shoot, step):
 
 def test_a_long_run_is_cut_at_its_pauses(shoot):
     seconds = np.cumsum([8 if i in (7, 11, 19, 25) else 1 for i in range(30)]).tolist()
-    found = survey(Dataset([shoot(f"{i:02}", second=second) for i, second in enumerate(seconds)]))
+    found = survey_pictures(Dataset([shoot(f"{i:02}", second=second) for i, second in enumerate(seconds)]))
     assert list(map(len, groups(found))) == [7, 4, 8, 6, 5]
 
 
@@ -145,7 +146,7 @@ def test_a_long_run_is_cut_at_its_pauses(shoot):
 def test_named_groups(shoot, by):
     names = {"p1_x": "a", "p1_y": "b", "p2_x": "a", "p2_y": "b"}
     samples = [shoot(n, label, fields={"patient": n[:2], "subfolder": n[:2]}) for n, label in names.items()]
-    found = survey(Dataset([*samples, shoot("q", fields={"patient": ""}), shoot("r")]), group=by)
+    found = survey_pictures(Dataset([*samples, shoot("q", fields={"patient": ""}), shoot("r")]), group=by)
     assert groups(found) == [["p1_x", "p1_y"], ["p2_x", "p2_y"], ["q"], ["r"]]
 
 
@@ -158,7 +159,10 @@ def test_all_kinds_of_group_are_joined(shoot):
         shoot("p1_d", group="g"),
         shoot("e", group="g"),
     ]
-    assert groups(survey(Dataset([*samples, shoot("z")]), r"p\d")) == [["a", "c", "e", "p1_b", "p1_d"], ["z"]]
+    assert groups(survey_pictures(Dataset([*samples, shoot("z")]), r"p\d")) == [
+        ["a", "c", "e", "p1_b", "p1_d"],
+        ["z"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -172,4 +176,5 @@ def test_all_kinds_of_group_are_joined(shoot):
 )
 def test_a_group_that_cannot_work(shoot, by, message):
     with pytest.raises(UsageError, match=message):
-        survey(Dataset([shoot(name, fields={"patient": name}) for name in "ab"]), group=by)
+        samples = [shoot(name, fields={"patient": name}) for name in "ab"]
+        check_groups(survey_pictures(Dataset(samples), group=by).dataset.train, by)

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from zoo.options import Choice
+from zoo.preparation.reading import read_dataset
 from zoo.progress import collected_notices
-from zoo.registry import registry
 
 
 @pytest.fixture
@@ -44,12 +44,12 @@ def load():
         return dataset.columns, [[(sample.id, sample.label) for sample in split] for split in splits]
 
     def read(data, name=None, *, label=None, **options):
-        dataset = registry().dataset(data, name and Choice(name=name, **options), label=label)
+        dataset = read_dataset(data, name and Choice(name=name, **options), label=label)
         if Path(data).exists():
             stored = json.loads(json.dumps(dataset.reader))
             with collected_notices():
-                assert contents(registry().dataset(data, Choice(**stored))) == contents(dataset)
-                assert contents(registry().dataset(data, like=stored)) == contents(dataset)
+                assert contents(read_dataset(data, Choice(**stored))) == contents(dataset)
+                assert contents(read_dataset(data, like=stored)) == contents(dataset)
         return dataset
 
     return read

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from zoo.data import archives
-from zoo.data.store import stored
+from zoo.data.sources import archives
+from zoo.data.sources.store import stored
 from zoo.errors import ZooError
 from zoo.options import Choice
-from zoo.registry import registry
+from zoo.preparation.reading import read_dataset
 
 
 def write_zip(path, members):
@@ -71,8 +71,7 @@ def test_it_is_unpacked_once_and_again_when_changed(tmp_path, load):
     ("name", "encoding", "options"),
     [
         ("éléphant", "cp850", {}),
-        ("고양이", "cp949", {}),
-        ("кошка", "cp866", {}),
+        ("Größe", "cp850", {}),
         ("猫 狗", "utf-8", {}),
         (unicodedata.normalize("NFD", "été"), "utf-8", {}),
         ("猫", "gbk", {"encoding": "gbk"}),
@@ -82,8 +81,16 @@ def test_zip_names_with_no_stated_encoding(tmp_path, name, encoding, options):
     raw = name.encode(encoding)
     archive = write_zip(tmp_path / "x.zip", {"Q" * len(raw) + "/1.jpg": b""})
     archive.write_bytes(archive.read_bytes().replace(b"Q" * len(raw) + b"/", raw + b"/"))
-    dataset = registry().dataset(archive, Choice(name="archive", **options))
+    dataset = read_dataset(archive, Choice(name="archive", **options))
     assert dataset.classes == [unicodedata.normalize("NFC", name)]
+
+
+@pytest.mark.parametrize("raw", ["кошка".encode("cp866"), "고양이".encode("cp949"), "ねこ".encode("cp932")])
+def test_other_code_pages_are_asked_for(tmp_path, load, raw):
+    archive = write_zip(tmp_path / "x.zip", {"Q" * len(raw) + "/1.jpg": b""})
+    archive.write_bytes(archive.read_bytes().replace(b"Q" * len(raw) + b"/", raw + b"/"))
+    with pytest.raises(ZooError, match=r"not in UTF-8.*archive:encoding="):
+        load(archive)
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
@@ -91,7 +98,7 @@ def test_a_models_encoding_is_for_names_that_are_not_utf8(tmp_path, encoding):
     raw = "狗".encode(encoding)
     archive = write_zip(tmp_path / "x.zip", {"Q" * len(raw) + "/1.jpg": b""})
     archive.write_bytes(archive.read_bytes().replace(b"Q" * len(raw) + b"/", raw + b"/"))
-    assert registry().dataset(archive, like={"name": "archive", "encoding": "gbk"}).classes == ["狗"]
+    assert read_dataset(archive, like={"name": "archive", "encoding": "gbk"}).classes == ["狗"]
 
 
 @pytest.mark.parametrize("name", ["x.zip", "x.tar"])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from zoo.data.walking import picture_files
+from zoo.data.sources.walking import picture_files
 from zoo.errors import UsageError
 
 AB = ["a", "b"]

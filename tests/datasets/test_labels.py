@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from zoo.data.labels import check_classes, respelt
 from zoo.data.samples import Dataset, Sample
+from zoo.data.sources.labels import respelt
 from zoo.errors import UsageError
+from zoo.tasks.classification.label_checks import check_classes
 
 RANDOM = np.random.default_rng(0)
-FLOWERS = files("zoo_plugins.datasets").joinpath("flowers102.txt").read_text("utf-8").splitlines()
+FLOWERS = files("zoo_plugins.datasets").joinpath("named/flowers102.txt").read_text("utf-8").splitlines()
 
 
 def labelled(labels, column="label"):

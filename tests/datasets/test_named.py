@@ -12,11 +12,11 @@ import pooch.core
 import pytest
 from scipy.io import savemat
 
-from zoo.data.downloads import RETRIES, Download
+from zoo.data.sources.downloads import RETRIES, Download
 from zoo.errors import UsageError, ZooError
 from zoo.progress import shown
-from zoo_plugins.datasets import cifar10, flowers102, photos
-from zoo_plugins.datasets.shapes import write_shapes
+from zoo_plugins.datasets.named import cifar10, flowers102, photos
+from zoo_plugins.datasets.named.shapes import write_shapes
 
 FLOWERS = {"train": ["blackberry lily"], "valid": ["pink primrose"], "test": ["passion flower"]}
 

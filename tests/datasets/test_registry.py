@@ -1,4 +1,4 @@
-"""What the registry does for every reader: plugins' labels, and a model's stored options."""
+"""What `read_dataset` does for every reader: plugins' labels, and a model's stored options."""
 
 from pathlib import Path
 
@@ -8,7 +8,8 @@ import pytest
 import zoo
 from zoo.errors import UsageError
 from zoo.options import Choice, Options
-from zoo.registry import Registry, registry
+from zoo.preparation.reading import read_dataset
+from zoo.registry import Registry
 
 PIXELS = np.zeros((2, 2, 3), np.uint8)
 
@@ -18,7 +19,7 @@ class Ending(Options):
 
 
 def offering(factory):
-    """A registry that has the dataset `own`."""
+    """`read_dataset`, with a registry that has the dataset `own`."""
 
     class Plugin:
         @zoo.hookimpl
@@ -27,7 +28,13 @@ def offering(factory):
 
     own = Registry()
     own.register(Plugin(), "zoo-tests")
-    return own
+
+    def read(*arguments, **named):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("zoo.preparation.reading.registry", lambda: own)
+            return read_dataset(*arguments, **named)
+
+    return read
 
 
 def generating(*labels):
@@ -48,7 +55,7 @@ def generating(*labels):
     ],
 )
 def test_a_plugins_labels_and_groups_become_text(given, expected):
-    dataset = generating(*given).dataset("own")
+    dataset = generating(*given)("own")
     assert [(s.label, s.group, s.fields["n"]) for s in dataset.train] == list(
         zip(expected, "001", "012", strict=True)
     )
@@ -59,15 +66,15 @@ def test_a_plugins_labels_and_groups_become_text(given, expected):
 @pytest.mark.parametrize("label", [["a", "b"], np.array([0, 1]), float("nan")])
 def test_a_plugins_label_is_one_class(label):
     with pytest.raises(UsageError, match="own:0 has the label"):
-        generating(label).dataset("own")
+        generating(label)("own")
 
 
 def test_a_plugins_spellings_are_checked_too():
     own = generating("a", "A")
     with pytest.raises(UsageError, match="`--dataset own:spellings=keep`"):
-        own.dataset("own")
-    dataset = own.dataset("own", Choice(name="own", spellings="keep"))
-    assert dataset.classes == own.dataset("own", like=dataset.reader).classes == ["A", "a"]
+        own("own")
+    dataset = own("own", Choice(name="own", spellings="keep"))
+    assert dataset.classes == own("own", like=dataset.reader).classes == ["A", "a"]
 
 
 def test_a_models_plugin_reads_what_it_can(tree):
@@ -76,9 +83,9 @@ def test_a_models_plugin_reads_what_it_can(tree):
         return zoo.Dataset([zoo.Sample(file.name, file, file.name[0]) for file in files])
 
     data, like = tree("x/a1.png", "x/b1.png", "y/c/1.png", "y/d/1.png"), {"name": "own", "ending": "png"}
-    assert offering(read).dataset(data / "x", like=like).classes == ["a", "b"]
-    assert offering(read).dataset(data / "y", like=like).classes == ["c", "d"]
-    assert generating("a", "b").dataset(data / "y", like=like).classes == ["c", "d"]
+    assert offering(read)(data / "x", like=like).classes == ["a", "b"]
+    assert offering(read)(data / "y", like=like).classes == ["c", "d"]
+    assert generating("a", "b")(data / "y", like=like).classes == ["c", "d"]
 
 
 LIKE = {"name": "list", "label": "diagnosis", "split": "fold", "encoding": "cp949", "strays": True}
@@ -88,9 +95,9 @@ def test_a_models_label_column_is_used_unless_another_is_named(tree, write):
     tree("1.jpg", "2.jpg")
     path = write("x.csv", "path,category,diagnosis,fold", "1.jpg,x,é,1", "2.jpg,y,b,2")
     for data in (path, path.parent):
-        assert registry().dataset(data, like=LIKE).classes == ["b", "é"]
-        assert registry().dataset(data, like=LIKE, label="category").classes == ["x", "y"]
-    assert registry().dataset(path, Choice(name="list", label="category"), like=LIKE).classes == ["x", "y"]
+        assert read_dataset(data, like=LIKE).classes == ["b", "é"]
+        assert read_dataset(data, like=LIKE, label="category").classes == ["x", "y"]
+    assert read_dataset(path, Choice(name="list", label="category"), like=LIKE).classes == ["x", "y"]
 
 
 @pytest.mark.parametrize(
@@ -110,13 +117,13 @@ def test_a_models_options_do_not_spoil_other_data(tree, write, like):
     write("z/list.csv", "path,label", "l.1.jpg,a", "r.1.jpg,b")
     write("table.csv", "u,label", "0.5,a", "1.5,b")
     for name in ("x", "y", "z", "z/list.csv", "table.csv"):
-        assert registry().dataset(Path("data", name), like=like).classes == ["a", "b"]
+        assert read_dataset(Path("data", name), like=like).classes == ["a", "b"]
 
 
 def test_a_test_table_is_read_as_the_training_table_was(write):
     rows = ["1,5;7;train;p;-1", "2,5;8;test;q;1", "3;9;train;p;1"]
-    model = registry().dataset(write("a.csv", "size;case;set;category;sick", *rows), label="sick")
+    model = read_dataset(write("a.csv", "size;case;set;category;sick", *rows), label="sick")
     path = write("b.csv", "sick,category,Case,size,extra", '-1,p,1,"1,200",4')
-    dataset = registry().dataset(path, like=model.reader, decimal_marks=model.decimal_marks)
+    dataset = read_dataset(path, like=model.reader, decimal_marks=model.decimal_marks)
     assert dataset.columns == ["size", "case"]
     assert [(s.label, s.source.tolist()) for s in dataset.train] == [("-1", [1.2, 1])]

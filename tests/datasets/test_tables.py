@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from zoo.data.tables import read_rows
+from zoo.data.sources.tables import read_rows
 from zoo.errors import UsageError
 
 CLEAN = "age,size,label\n1.5,1200,a\n-2,0.25,b\n3,4,a\n"

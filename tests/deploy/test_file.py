@@ -16,9 +16,9 @@ from PIL import Image
 from torch import nn
 
 import zoo
-from zoo.deploy import convert
-from zoo.deploy.resizing import resizing_model
-from zoo.training import exporting
+from zoo.exporting import convert
+from zoo.exporting.joining import join
+from zoo.inputs.resizing import resizing_model
 
 
 def session_of(model):
@@ -127,11 +127,13 @@ def test_a_batch_size_is_never_baked_in():
 
 
 def test_a_file_that_disagrees_is_never_written(colours, tiny, tmp_path, monkeypatch):
-    def tampered(path, classifier, *arguments):
-        exporting.write_onnx(path, classifier, *arguments)
-        classifier.network.conv1.weight.data *= 1.1
+    def tampered(*parts, **named):
+        model = join(*parts, **named)
+        weight = next(tensor for tensor in model.graph.initializer if list(tensor.dims) == [8, 3, 3, 3])
+        weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight) * 1.1, weight.name))
+        return model
 
-    monkeypatch.setattr("zoo.training.results.write_onnx", tampered)
+    monkeypatch.setattr("zoo.pipeline.onnx_file.join", tampered)
     with pytest.raises(zoo.ZooError, match="disagrees with PyTorch"):
         zoo.train(colours, tmp_path / "model", backbone=tiny)
     assert not (tmp_path / "model").exists()

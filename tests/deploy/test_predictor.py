@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import zoo
-from zoo.deploy import runtime
 from zoo.resources import cpu_count
+from zoo.runtime import sessions as runtime
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 import zoo
-from zoo.deploy.int8 import Int8
-from zoo.deploy.trial import trial_for
+from zoo.exporting.int8 import Int8
+from zoo.preparation.export_samples import export_samples
 from zoo_cli.main import zoo as command
 
 BATCH = (
@@ -54,7 +54,7 @@ def test_int8_keeps_the_contract(kind, operator, request, trained, tmp_path):
     )
     assert 0 < gap < 0.1
     assert small.predict(Image.new("RGB", (30, 30), "yellow"))[0].unknown
-    for alone, together in zip(small.run(BATCH[2:3]), small.run(BATCH), strict=True):
+    for alone, together in zip(small.run(BATCH[2:3]).values(), small.run(BATCH).values(), strict=True):
         np.testing.assert_allclose(alone[0], together[2], atol=1e-5)
 
 
@@ -86,7 +86,7 @@ def test_too_much_loss_is_refused_with_the_figures(transformer, tmp_path, monkey
 
 def test_no_sample_both_calibrates_and_measures(trained):
     for data in (None, trained.data, trained.data / "valid"):
-        calibrate, measure, _ = trial_for(trained.predictor, data)
+        calibrate, measure, _ = export_samples(trained.predictor, data)
         assert calibrate and measure
         assert {sample.id for sample in calibrate}.isdisjoint(sample.id for sample in measure)
 
@@ -116,9 +116,9 @@ def test_half_has_half_the_weights_and_the_same_ends(kind, request, tmp_path):
     onnx.checker.check_model(exported.path, full_check=True)
     largest = max(onnx.load(exported.path).graph.initializer, key=lambda tensor: np.prod(tensor.dims))
     assert largest.data_type == onnx.TensorProto.FLOAT16
-    probabilities = zoo.Predictor(exported).run(BATCH)[0]
+    probabilities = zoo.Predictor(exported).run(BATCH)["probabilities"]
     assert probabilities.dtype == np.float32
-    np.testing.assert_allclose(probabilities, source.run(BATCH)[0], atol=0.02)
+    np.testing.assert_allclose(probabilities, source.run(BATCH)["probabilities"], atol=0.02)
 
 
 def test_half_is_refused_where_it_would_overflow(colours, tiny, tmp_path):

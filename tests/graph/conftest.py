@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 import zoo
-from zoo.graph import blueprint, construction
+from zoo.graph import backbones
+from zoo.graph.editing import construction
 from zoo.graph.modules import Layer
 from zoo.registry import Registry
 
@@ -79,10 +80,10 @@ def plugins():
 @pytest.fixture
 def mixed(plugins, monkeypatch):
     """The backbone `Mixed`, with the test heads installed."""
-    for module in (blueprint, construction):
+    for module in (backbones, construction):
         monkeypatch.setattr(module, "registry", lambda: plugins)
     torch.manual_seed(0)
-    backbone = plugins.backbone(zoo.Choice(name="test_mixed"), zoo.BackboneRequest())
+    backbone = backbones.build_backbone(zoo.Choice(name="test_mixed"), zoo.BackboneRequest())
     backbone.module.eval()
     return backbone
 

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 
 import pytest
 import tomli_w
@@ -13,9 +14,9 @@ from torch import nn
 
 import zoo
 from zoo import Dense, GraphBuilder, UsageError, ZooError
+from zoo.graph.backbones import build_backbone
 from zoo.graph.blueprint import blueprint, rebuild
-from zoo.graph.edits import Build
-from zoo.registry import registry
+from zoo.graph.specs.edits import Build
 
 RECIPE = """
 edits = [
@@ -41,13 +42,13 @@ def test_edits_as_data_round_trip_and_apply(mixed):
 
 
 def test_edits_import_without_torch():
-    code = "import sys, zoo.graph.edits, zoo; zoo.Dense(5); sys.exit('torch' in sys.modules)"
+    code = "import sys, zoo.graph.specs.edits, zoo; zoo.Dense(5); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_narrowed_network_opens_in_a_new_process_with_the_same_fingerprint(tmp_path):
     request = zoo.BackboneRequest((3, 32, 32), weights=False)
-    builder = GraphBuilder(registry().backbone(zoo.Choice(name="resnet18.tv_in1k"), request))
+    builder = GraphBuilder(build_backbone(zoo.Choice(name="resnet18.tv_in1k"), request))
     builder.set_outputs("layer1").n_out_replace("conv1", 8, keep_weights=True)
     network = builder.replace_head(Dense(2)).freeze_features().build()
     (tmp_path / "plan.json").write_text(json.dumps(blueprint(network)))
@@ -126,18 +127,34 @@ STEPS = st.one_of(
 )
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
-@given(steps=st.lists(STEPS, min_size=3, max_size=10))
-def test_random_chains_are_refused_or_run_and_reload(mixed, steps):
-    builder = GraphBuilder(mixed)
-    for step in [*steps, "build"]:
-        try:
-            network = builder.build() if step == "build" else builder.apply([step])
-        except UsageError:
-            continue
-        if step == "build":
-            check_runs_and_reloads(network)
-            builder = GraphBuilder(network)
+def test_random_chains_are_refused_or_run_and_reload(mixed):
+    survived = Counter()
+
+    @settings(max_examples=60, suppress_health_check=[HealthCheck.too_slow])
+    @given(steps=st.lists(STEPS, min_size=3, max_size=10))
+    def chain(steps):
+        builder, applied = GraphBuilder(mixed), []
+        for step in [*steps, "build"]:
+            try:
+                network = builder.build() if step == "build" else builder.apply([step])
+            except UsageError:
+                continue
+            if step == "build":
+                check_runs_and_reloads(network)
+                survived.update(applied)
+                builder, applied = GraphBuilder(network), []
+            else:
+                applied.append(step["op"])
+
+    chain()
+    assert survived.total() > 60
+    assert survived.keys() >= {
+        "n_out_replace",
+        "add_layer",
+        "replace_head",
+        "set_outputs",
+        "set_feature_extractor",
+    }
 
 
 def check_runs_and_reloads(network):

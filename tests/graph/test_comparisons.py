@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from zoo import Dense, FineTuneConfiguration, GraphBuilder
 from zoo.graph.blueprint import blueprint, rebuild
-from zoo.graph.layers import Head
+from zoo.graph.specs.layers import Head
 
 RATE, L2 = 0.1, 0.01
 SETTINGS = FineTuneConfiguration(optimizer="sgd", learning_rate=RATE, l2=L2)

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import zoo
-from zoo.graph.keras.preparation import TRAINING_NOISE
+from zoo.graph.backbones import build_backbone
 from zoo.progress import collected_notices
-from zoo.registry import registry
+from zoo_plugins.backbones.keras.preparation import TRAINING_NOISE
 
 os.environ["KERAS_BACKEND"] = "torch"
 import keras
@@ -210,7 +210,7 @@ def test_the_choice_rebuilds_it_without_the_file(tmp_path, build):
     first = zoo.backbone(path, preprocessing="caffe")
     path.unlink()
     assert tmp_path.name not in first.choice.model_dump_json()
-    second = registry().backbone(first.choice, zoo.BackboneRequest(first.input_shape, weights=False))
+    second = build_backbone(first.choice, zoo.BackboneRequest(first.input_shape, weights=False))
     second.module.load_state_dict(first.module.state_dict())
     assert torch.equal(our_answers(second, pictures(first)), our_answers(first, pictures(first)))
 

@@ -10,7 +10,7 @@ import torch
 from scipy.signal import convolve2d, correlate2d
 
 import zoo
-from zoo.registry import registry
+from zoo.graph.backbones import build_backbone
 
 RNG = np.random.default_rng(0)
 KERNEL = RNG.normal(size=(2, 3, 3, 2)).astype("float32")  # filters, channels, rows, columns
@@ -65,7 +65,7 @@ def run(backbone, values):
 
 
 def outline(path):
-    return registry().backbone(zoo.Choice(name=str(path)), zoo.BackboneRequest(weights=False))
+    return build_backbone(zoo.Choice(name=str(path)), zoo.BackboneRequest(weights=False))
 
 
 @pytest.mark.parametrize("backend", ["theano", "tensorflow"])

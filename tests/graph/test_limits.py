@@ -9,7 +9,7 @@ import zoo
 from zoo import Conv, Dense, GraphBuilder
 from zoo.graph import limits
 from zoo.graph.blueprint import blueprint, rebuild
-from zoo.graph.layers import Head, MaxPool
+from zoo.graph.specs.layers import Head, MaxPool
 
 WEIGHTS, VALUES, SIZE = "limit is 500,000,000", "limit is 300,000,000", "limit is 8,192 pixels"
 
@@ -25,7 +25,7 @@ def mlp(**options):
 @pytest.mark.parametrize("size", [9996, 2049, (1, 100_000)])
 @pytest.mark.parametrize("name", ["dinov2-small", "torchvision/resnet18", "vgg16", "small-cnn", "identity"])
 def test_a_size_is_refused_before_any_download(name, size, monkeypatch):
-    monkeypatch.setattr("zoo_plugins.backbones.weights.requested", pytest.fail)
+    monkeypatch.setattr("zoo_plugins.backbones.loading.weights.requested", pytest.fail)
     with pytest.raises(zoo.UsageError, match=SIZE):
         zoo.backbone(name, size)
 

@@ -11,9 +11,9 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from zoo import Dense, FineTuneConfiguration, GraphBuilder
+from zoo.fit.scorer import Scorer
 from zoo.graph.drawing import svg
-from zoo.graph.layers import Head
-from zoo.training.classifier import Scorer
+from zoo.graph.specs.layers import Head
 
 
 @pytest.fixture

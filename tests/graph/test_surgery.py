@@ -4,10 +4,10 @@ from torch import nn
 
 import zoo
 from zoo import Dense, FineTuneConfiguration, GraphBuilder, UsageError
-from zoo.graph import layers
-from zoo.graph.layers import Conv, Head
-from zoo.registry import registry
-from zoo.training.classifier import Scorer
+from zoo.fit.scorer import Scorer
+from zoo.graph.backbones import build_backbone
+from zoo.graph.specs import layers
+from zoo.graph.specs.layers import Conv, Head
 
 
 def trainable(network):
@@ -243,7 +243,7 @@ def test_a_backbones_fixed_weights_stay_fixed(mixed):
 
 @pytest.fixture(scope="module")
 def vgg16():
-    return registry().backbone(zoo.Choice(name="vgg16"), zoo.BackboneRequest(weights=False))
+    return build_backbone(zoo.Choice(name="vgg16"), zoo.BackboneRequest(weights=False))
 
 
 def test_the_first_vgg16_surgery(vgg16):

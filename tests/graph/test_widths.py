@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from zoo import GraphBuilder, UsageError
-from zoo.graph.layers import Head
+from zoo.graph.specs.layers import Head
 
 
 class Apply(nn.Module):

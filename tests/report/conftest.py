@@ -8,15 +8,17 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from zoo.data.bands import Trait
-from zoo.data.geometry import Geometry
+from zoo.api.predict import Predictor
+from zoo.data.pictures.bands import Trait
+from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Sample, Skipped
-from zoo.deploy.contract import Metadata
-from zoo.deploy.predictor import Predictor
-from zoo.deploy.resizing import FITTED, resizing_model
-from zoo.report.metrics import Answer, Evaluation
+from zoo.inputs.pictures import Pictures
+from zoo.inputs.resizing import FITTED, resizing_model
+from zoo.inputs.rows import Rows
 from zoo.report.page import run_page
-from zoo.report.run import Audit, Epoch, Run
+from zoo.runtime.metadata import Metadata
+from zoo.tasks.classification.metrics import Answer, Epoch, Evaluation
+from zoo.tasks.results import Audit, Results
 
 VERTEX = {"name": "fc", "type": "Linear", "output": "[batch, 2]", "parameters": 6, "trainable_parameters": 6}
 SUMMARY = {"vertices": [{**VERTEX, "new": True}], "total_parameters": 6, "notes": []}
@@ -30,8 +32,8 @@ class Maker:
 
     def model(self, metadata, weights=None, biases=None):
         """A linear model of a row, or of the pixels at the network's size."""
-        geometry, classes = metadata.geometry, len(metadata.labels)
-        width = geometry.width * geometry.height * 3 if geometry else len(metadata.columns)
+        geometry, classes = getattr(metadata.input, "geometry", None), len(metadata.labels)
+        width = geometry.width * geometry.height * 3 if geometry else len(metadata.input.columns)
         constants = {
             "weights": np.zeros((width, classes)) if weights is None else weights,
             "biases": np.arange(classes) if biases is None else biases,
@@ -97,17 +99,17 @@ class Maker:
 
     def run(self, labels=("cat", "dog"), samples=None, columns=(), wrong=0.2, **changes):
         samples = samples or self.samples(labels, 20 * len(labels))
-        run = Run(
+        model_input = Rows(columns) if columns else Pictures(Geometry(16, 16))
+        run = Results(
             name="pets",
-            metadata=Metadata(tuple(labels), None if columns else Geometry(16, 16), columns, "tiny"),
+            metadata=Metadata("classification", tuple(labels), model_input, "tiny"),
             train=samples,
-            evaluation=self.evaluation(labels, samples, wrong),
+            evaluation=replace(self.evaluation(labels, samples, wrong), noun=model_input.noun),
             method="The head was solved.",
             audit=Audit(),
             notices=[],
             trainable_parameters=6,
             parity=1e-6,
-            recipe='[dataset]\npath = "/home/ada/photos"\n',
             device="cpu",
         )
         return replace(run, **changes)
@@ -153,13 +155,13 @@ class Maker:
     def page(self, run, predictor=None, **changes):
         path = self.folder / "report.html"
         parts = {
+            "recipe": '[dataset]\npath = "/home/ada/photos"\n',
+            "file_size": 1000,
             "summary": SUMMARY,
             "diagram": DIAGRAM,
             "preprocess": lambda x: x.transpose(0, 3, 1, 2) / 255,
         }
-        page = run_page(
-            run, predictor=predictor or self.model(run.metadata), traits=Trait(0), **(parts | changes)
-        )
+        page = run_page(run, file=predictor or self.model(run.metadata), traits=Trait(0), **(parts | changes))
         path.write_text(page, "utf-8")
         return path
 

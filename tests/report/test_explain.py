@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from zoo.data.geometry import Geometry
-from zoo.deploy.contract import Metadata
-from zoo.deploy.explain import explain
+from zoo.api.explain import explain
+from zoo.data.pictures.geometry import Geometry
 from zoo.errors import UsageError, ZooError
+from zoo.inputs.pictures import Pictures
 from zoo.progress import collected_notices
+from zoo.runtime.metadata import Metadata
 
 SQUARE = Geometry(32, 32)
 
@@ -29,7 +30,9 @@ def red_finder(make, geometry=SQUARE, bias=0):
     """A model whose log odds of "spot" grow with the red that it sees."""
     weights = np.zeros((geometry.height * geometry.width, 3, 2))
     weights[:, :2, 1] = 0.003, -0.003
-    return make.model(Metadata(("clean", "spot"), geometry), weights.reshape(-1, 2), [0, bias])
+    return make.model(
+        Metadata("classification", ("clean", "spot"), Pictures(geometry)), weights.reshape(-1, 2), [0, bias]
+    )
 
 
 def peak(heat):
@@ -68,13 +71,12 @@ def test_a_certain_answer_is_explained_as_well_as_a_doubtful_one(make):
 
 def test_evidence_that_is_repeated_shows_in_each_place(make, monkeypatch):
     model = red_finder(make)
-    run = model.run
 
-    def any_red(batch):
+    def any_red(_session, batch):
         chance = 0.999 if batch[..., 0].max() > 150 else 0.001
-        return np.float32([[1 - chance, chance]]), *run(batch)[1:]
+        return {"probabilities": np.float32([[1 - chance, chance]]), "unknown": [False], "embedding": [0]}
 
-    monkeypatch.setattr(model, "run", any_red)
+    monkeypatch.setattr(model, "_run", any_red)
     heat = explain(model, spotted((0.2, 0.2), (0.8, 0.8))).heat
     assert min(heat[64, 128], heat[256, 512]) > 5
     assert heat[64, 512] == pytest.approx(0, abs=0.01)
@@ -101,8 +103,10 @@ def test_a_picture_is_explained_upright(make, tmp_path):
 @pytest.mark.parametrize("size", [(1, 1), (3000, 1), (2, 900), (500, 400)])
 def test_a_plain_picture_of_any_shape_takes_few_passes_and_gets_no_heat(make, monkeypatch, fit, size):
     model, passes = red_finder(make, Geometry(32, 32, fit)), []
-    run = model.run
-    monkeypatch.setattr(model, "run", lambda batch: passes.append(len(batch)) or run(batch))
+    run = model._run
+    monkeypatch.setattr(
+        model, "_run", lambda session, batch: passes.append(len(batch)) or run(session, batch)
+    )
     with collected_notices() as notices:
         found = explain(model, Image.new("RGB", size, "navy"))
     assert sum(passes) <= 80

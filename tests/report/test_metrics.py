@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 from sklearn import metrics as peer
 
 import zoo
-from zoo.report.metrics import Answer, Evaluation, interval
+from zoo.tasks.classification.metrics import Answer, Evaluation, interval
 
 
 def evaluation_of(targets, probabilities):

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from zoo.data.geometry import Geometry
+from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Sample, Skipped
-from zoo.report.metrics import Evaluation
+from zoo.inputs.pictures import Pictures
 from zoo.report.page import evaluation_page
-from zoo.report.run import Audit, Epoch
-from zoo.report.wording import headline
+from zoo.tasks.classification.metrics import Epoch, Evaluation
+from zoo.tasks.classification.report.wording import headline
+from zoo.tasks.results import Audit
 from zoo.text import printable
 
 
@@ -82,8 +83,8 @@ def test_no_local_path_is_shown(make, folder):
     samples = [
         replace(s, id=f"{folder}{s.label}/{n}.png") for n, s in enumerate(make.samples(("a", "b"), 40))
     ]
-    run = make.crowded(("a", "b"), samples, recipe=f"data = '{folder}'\n[backbone]\nfiles = ['{folder}w.h5']")
-    page = Page(make.page(run))
+    run = make.crowded(("a", "b"), samples)
+    page = Page(make.page(run, recipe=f"data = '{folder}'\n[backbone]\nfiles = ['{folder}w.h5']"))
     assert "ada" not in page.text.replace("readable", "").replace("metadata", "")
     assert "a/0.png is shrunk" in page.texts["top"]
     assert run.evaluation.mistakes[0].sample.id.removeprefix(folder) in page.texts["mistakes"]
@@ -103,7 +104,7 @@ def test_the_grid_shows_what_the_network_sees(make):
     picture = np.zeros((8, 16, 3), np.uint8)
     picture[:, :8] = 255
     run = make.run(samples=[Sample(label, picture, label) for label in ("cat", "dog")])
-    run = replace(run, metadata=replace(run.metadata, geometry=Geometry(16, 16, "pad")))
+    run = replace(run, metadata=replace(run.metadata, input=Pictures(Geometry(16, 16, "pad"))))
     page = Page(make.page(run, preprocess=lambda batch: -np.float32(batch.transpose(0, 3, 1, 2))))
     given, fitted, seen = map(pixels, page.pictures["preprocessing"][::2])
     assert np.array_equal(given, picture)
@@ -163,8 +164,3 @@ def test_the_snippet_runs_the_file(make, tmp_path, kind):
     [expected] = predictor.predict([given])
     label, confidence, *_ = done.stdout.split()
     assert (label, float(confidence)) == (expected.label, pytest.approx(expected.confidence, abs=1e-3))
-
-
-def test_neither_the_page_nor_explain_imports_torch():
-    code = "import sys, zoo.report.page, zoo.deploy.explain; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zoo.report import confusion, decisions, plots
-from zoo.report.run import Epoch
+from zoo.figures import charts as plots
+from zoo.tasks.classification.metrics import Epoch
+from zoo.tasks.classification.report import confusion
+from zoo.tasks.classification.report import regions as decisions
+from zoo.tasks.classification.report.plots import learning_curves
 
 
 def values_of(chart, label):
@@ -37,7 +40,7 @@ def test_smoothing_removes_noise_and_does_not_lag():
 def test_a_long_curve_is_thinned_but_keeps_its_spike():
     losses = np.ones(50_000)
     losses[12_500] = 9
-    [chart] = plots.learning_curves([Epoch(0, loss=2), Epoch(1, loss=1.5, step_losses=losses)], kept=1)
+    [chart] = learning_curves([Epoch(0, loss=2), Epoch(1, loss=1.5, step_losses=losses)], kept=1)
     x, y = values_of(chart, "Training, each step")
     assert len(x) <= 600
     assert (x[y.argmax()], y.max()) == pytest.approx((0.25, 9), abs=0.01)
@@ -46,7 +49,7 @@ def test_a_long_curve_is_thinned_but_keeps_its_spike():
 
 def test_the_decision_line_is_the_files_own(make):
     run, predictor = make.table()
-    chart = decisions.regions(predictor, run.train)
+    chart = decisions.region_chart(predictor, run.metadata.input.columns, run.train)
     age, dose = values_of(chart, "Decision line")
     assert np.abs(2 * age - dose - 1).max() < 0.02
     assert np.ptp(dose) > 0.95 * (chart.y.high - chart.y.low)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from zoo.data.samples import Sample
-from zoo.report.metrics import Answer, Evaluation
-from zoo.report.wording import headline, percent
+from zoo.tasks.classification.metrics import Answer, Evaluation
+from zoo.tasks.classification.report.wording import headline
+from zoo.text import percent
 
 
 def scored(right, wrong, source):
@@ -19,7 +20,7 @@ def test_the_headline_gives_the_count_the_split_and_the_interval():
     assert headline(scored(1012, 8, np.zeros((1, 1, 3)))) == (
         "Accuracy 99.2%: right on 1,012 of 1,020 validation pictures (95% interval 98.5 to 99.6%)."
     )
-    assert headline(replace(scored(10, 0, np.zeros(2)), split="cross-validation")) == (
+    assert headline(replace(scored(10, 0, np.zeros(2)), split="cross-validation", noun="row")) == (
         "Accuracy 100.0%: right on 10 of 10 rows, by cross-validation (95% interval 72.2 to 100.0%)."
     )
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 import zoo
-from zoo.training.decision import Decision, HeldOut
-from zoo.training.novelty import Distance
+from zoo.tasks.classification.interpreter import ClassInterpreter
+from zoo.tasks.task import Embeddings, Evidence, Scores
 
 CLASSES = ["a", "b", "varied"]
 
@@ -19,25 +19,28 @@ def draw(counts, spreads=(1, 1, 1), gap=8.0):
 
 def decide(counts, recipe=None, **shape):
     torch.manual_seed(0)
-    distance = Distance(*draw(counts, **shape)[:2], 3, unit=True)
-    embeddings, targets, logits = draw(counts, **shape)
-    held = HeldOut(
-        [None] * len(targets), targets, logits, distance(embeddings, logits.argmax(1)), targets.bincount()
+    (learnt, learnt_targets, _), (embeddings, targets, logits) = draw(counts, **shape), draw(counts, **shape)
+    held = torch.arange(2 * len(targets)) >= len(targets)
+    both = torch.cat([learnt, embeddings]), torch.cat([learnt_targets, targets])
+    evidence = Evidence(
+        Scores([None] * len(targets), targets, logits),
+        Embeddings(*both, held.long(), ~held, held.nonzero()[:, 0], by_direction=True),
+        targets,
     )
-    return Decision(held, distance, CLASSES, zoo.Recipe(**recipe or {}))
+    return ClassInterpreter(CLASSES).task(zoo.Recipe(**recipe or {})).calibrate(evidence)
 
 
 @pytest.mark.parametrize("share", [0, 0.02, 0.1])
 def test_the_share_of_known_samples_flagged_is_the_one_asked_for(share):
     decision = decide([700] * 3, {"unknown_share": share})
     embeddings, _, logits = draw([3000] * 3)
-    assert decision(logits, embeddings)[1].float().mean() == pytest.approx(share, rel=0.35)
+    assert decision(logits, embeddings, None)[1].float().mean() == pytest.approx(share, rel=0.35)
 
 
 def test_strays_are_flagged_even_when_the_head_is_sure():
     decision = decide([100] * 3)
     strays = torch.randn(500, 32) + 8 * torch.eye(32)[0] + 15 * torch.eye(32)[20]
-    probabilities, unknown, _ = decision(strays[:, :3], strays)
+    probabilities, unknown = decision(strays[:, :3], strays, None)
     assert probabilities.amax(1).median() > 0.99
     assert unknown.float().mean() > 0.98
 
@@ -45,7 +48,7 @@ def test_strays_are_flagged_even_when_the_head_is_sure():
 def test_a_rare_varied_class_has_a_threshold_of_its_own():
     decision = decide([1000, 1000, 25], spreads=(1, 1, 2))
     embeddings, _, logits = draw([0, 0, 2000], spreads=(1, 1, 2))
-    assert decision(logits, embeddings)[1].float().mean() < 0.1
+    assert decision(logits, embeddings, None)[1].float().mean() < 0.1
 
 
 def test_its_size_does_not_grow_with_the_data():
@@ -56,7 +59,9 @@ def test_its_size_does_not_grow_with_the_data():
 def test_min_recall_holds_on_new_samples_and_shows_its_cost():
     decision = decide([1500] * 3, {"min_recall": {"b": 0.97}}, gap=1.5)
     embeddings, _, logits = draw([0, 5000, 0], gap=1.5)
-    assert (decision(logits, embeddings)[0].argmax(1) == 1).float().mean() == pytest.approx(0.97, abs=0.012)
+    assert (decision(logits, embeddings, None)[0].argmax(1) == 1).float().mean() == pytest.approx(
+        0.97, abs=0.012
+    )
     (cost,) = decision.operating_point
     assert cost["recall_before"] < 0.85 < 0.97 <= cost["recall"]
     assert cost["precision"] < cost["precision_before"]

@@ -7,7 +7,7 @@ import pytest
 
 import zoo
 from zoo.files import whole_file
-from zoo.training import destination
+from zoo.model_folder import destination
 
 
 def contents(folder):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from zoo_plugins.datasets.shapes import write_shapes
+from zoo_plugins.datasets.named.shapes import write_shapes
 
 SWEEP = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/family_sweep.py"))
 

@@ -11,8 +11,9 @@ from click.testing import CliRunner
 
 import zoo
 from zoo.data.samples import Sample
-from zoo.report.metrics import Answer, Evaluation, design_effect
-from zoo.report.wording import headline
+from zoo.tasks.classification import novelty
+from zoo.tasks.classification.metrics import Answer, Evaluation, design_effect
+from zoo.tasks.classification.report.wording import headline
 from zoo_cli.main import zoo as command
 
 RED_BLUE = {"red": (200, 60, 60), "blue": (60, 60, 200)}
@@ -158,3 +159,24 @@ def test_the_metrics_of_many_classes_grow_with_the_mistakes():
         1000,
         {"label": "1", "predicted": "0", "times": 1},
     )
+
+
+def test_the_share_called_unknown_is_measured_and_not_the_setting(tmp_path, tiny, paint, monkeypatch):
+    """No sample helps to set the threshold that it is held against."""
+    sizes, thresholds = [], novelty._thresholds
+    monkeypatch.setattr(
+        novelty, "_thresholds", lambda scores, *rest: sizes.append(len(scores)) or thresholds(scores, *rest)
+    )
+    zoo.train(paint(tmp_path / "data", 10), tmp_path / "model", backbone=tiny)
+    assert sizes == [30, *[24] * 5]
+
+
+def test_a_run_claims_no_cross_validation_that_it_could_not_do(tmp_path, tiny, paint):
+    model = zoo.train(paint(tmp_path / "data", 1), tmp_path / "model", backbone=tiny)
+    assert "none could be held out" in model.metrics["method"]
+
+
+def test_a_stray_file_makes_no_other_run(colours, tiny, tmp_path):
+    written = zoo.train(colours, tmp_path / "model", backbone=tiny).path.stat().st_mtime_ns
+    (colours / "red/notes.txt").write_text("mine")
+    assert zoo.train(colours, tmp_path / "model", backbone=tiny).path.stat().st_mtime_ns == written

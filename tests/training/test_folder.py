@@ -2,7 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from torch import nn
 
 import zoo
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
 SURGERY = """
 backbone = "cifar-model-1"
 size = 12
@@ -53,7 +51,7 @@ def test_a_loaded_network_takes_more_surgery_and_keeps_its_preprocessing(colours
         zoo.GraphBuilder(zoo.load(first)).unfreeze().n_out_replace("conv2", 30, keep_weights=True).build()
     )
     second = zoo.train(colours, tmp_path / "second", network=network, epochs=1)
-    assert (second.accuracy, second.predictor.metadata.geometry.fit) == (1, "pad")
+    assert (second.accuracy, second.predictor.metadata.input.geometry.fit) == (1, "pad")
     assert zoo.load(second).conv2.out_channels == 30
 
 
@@ -93,19 +91,6 @@ def test_a_folder_that_cannot_be_opened_says_why(trained, tmp_path, name, change
         zoo.load(file.parent)
 
 
-def test_format_1_opens_whole(colours, tmp_path):
-    """The folder was written once, from generated pictures. It must never be written again."""
-    red = Image.new("RGB", (40, 30), (200, 60, 60))
-    (answer,) = zoo.Predictor(FORMAT_1).predict(red)
-    expected = json.loads(FORMAT_1.with_suffix(".json").read_text())
-    assert answer.label == "red"
-    assert answer.probabilities.tolist() == pytest.approx(expected["probabilities"], abs=1e-4)
-    logits = zoo.load(FORMAT_1)(torch.linspace(-1, 1, 3 * 12 * 12).view(1, 3, 12, 12))
-    assert logits[0].tolist() == pytest.approx(expected["logits"], abs=1e-4)
-    assert zoo.Model(FORMAT_1).classes == ["blue", "green", "red"]
-    assert zoo.train(colours, tmp_path / "again", recipe=FORMAT_1).metrics["size"] == 12
-
-
 def test_a_loaded_network_keeps_what_its_preprocessing_was_fitted_to(colours, tiny, tmp_path, paint):
     first = zoo.train(colours, tmp_path / "first", backbone=tiny, preprocess="standardise")
     dark = paint(tmp_path / "dark", 4, {"a": (9, 9, 9), "b": (60, 9, 9)})
@@ -114,6 +99,6 @@ def test_a_loaded_network_keeps_what_its_preprocessing_was_fitted_to(colours, ti
         load_file(m.folder / "weights.safetensors")["preprocessing.steps.0.mean"] for m in (first, second)
     )
     assert torch.equal(before, after)
-    assert second.predictor.metadata.geometry.fit == "pad"
+    assert second.predictor.metadata.input.geometry.fit == "pad"
     with pytest.raises(zoo.UsageError, match="built in Python"):
         zoo.train(output=tmp_path / "third", recipe=second.folder)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import zoo
-from zoo.training.loop import Loop
+from zoo.fit.steps.loop import Loop
 
 pytestmark = pytest.mark.gpu
 
@@ -31,7 +31,9 @@ def test_cuda_gives_the_cpus_answers(trained):
     on_gpu, on_cpu = (zoo.Predictor(trained, device) for device in ("cuda", "cpu"))
     assert on_gpu.provider == "CUDAExecutionProvider"
     batch = np.random.default_rng(0).integers(0, 256, (3, 50, 70, 3), np.uint8)
-    np.testing.assert_allclose(on_gpu.run(batch)[0], on_cpu.run(batch)[0], atol=1e-3)
+    np.testing.assert_allclose(
+        on_gpu.run(batch)["probabilities"], on_cpu.run(batch)["probabilities"], atol=1e-3
+    )
 
 
 class Centred(nn.Module):
@@ -59,7 +61,7 @@ def test_the_half_precision_file_on_cuda(trained, tmp_path):
 
 
 def test_muon_and_streamed_batches_on_cuda(colours, tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo.training.batches.memory_budget", lambda: 0)
+    monkeypatch.setattr("zoo.fit.steps.batches.memory_budget", lambda: 0)
     model = zoo.train(
         colours, tmp_path / "model", backbone="fast-cnn", optimizer="muon", epochs=10, device="cuda"
     )
@@ -91,4 +93,4 @@ def test_a_stream_of_many_batches_gives_the_cpus_answers(colours, tiny, tmp_path
     on_gpu, on_cpu = (zoo.Predictor(model, device) for device in ("cuda", "cpu"))
     found, expected = ([answer.embedding for answer in each.predict(pictures)] for each in (on_gpu, on_cpu))
     np.testing.assert_allclose(found, expected, atol=1e-3)
-    np.testing.assert_allclose(on_gpu.run(pictures[:3])[2], expected[:3], atol=1e-2)
+    np.testing.assert_allclose(on_gpu.run(pictures[:3])["embedding"], expected[:3], atol=1e-2)

@@ -22,7 +22,7 @@ def start(colours, tmp_path):
     # A fork server imports torch once, so that the kills fall in the run and not in its imports.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        ["zoo.training.train", "zoo_plugins.backbones.scratch", "torch._dynamo", "torch.onnx"]
+        ["zoo.api.train", "zoo_plugins.backbones.scratch", "torch._dynamo", "torch.onnx"]
     )
 
     def run(output, cache, seed):

@@ -8,13 +8,18 @@ from torch import nn
 
 import zoo
 from zoo.cache import cache_folder
-from zoo.training import batches, checkpoints
-from zoo.training.augmentation import augment
-from zoo.training.device import choose_device, to_device
-from zoo.training.fitting import _some_of_each_class
-from zoo.training.loop import Loop
-from zoo.training.optimizer import make_optimizer, rate_factor
-from zoo.training.recipe import Augmentation, Training
+from zoo.fit.candidate import assemble
+from zoo.fit.defaults import steps_for
+from zoo.fit.device import choose_device, to_device
+from zoo.fit.fitting import fit
+from zoo.fit.steps import batches, checkpoints
+from zoo.fit.steps.augmentation import augment
+from zoo.fit.steps.checkpoints import Checkpoint
+from zoo.fit.steps.loop import Loop
+from zoo.fit.steps.optimizer import make_optimizer, rate_factor
+from zoo.preparation.prepare import prepare
+from zoo.recipe.files import resolve_recipe
+from zoo.recipe.methods import Augmentation, Training
 
 EVERYTHING = {"flip": True, "shift": 0.1, "zoom": 0.1, "rotate": 10, "lighting": 0.1, "erase": 0.2}
 
@@ -101,7 +106,7 @@ def test_weights_that_are_a_slice_of_others_take_the_same_steps(optimizer):
         network = zoo.GraphBuilder(plain, input_shape=(3,)).build()
         next(network.parameters()).data = weight
         to_device(network, choose_device("cpu"), channels_last=False)
-        stepper = make_optimizer(network, Training(optimizer=optimizer), solved_head=False, fused=fused)
+        stepper = make_optimizer(network, steps_for(network, Training(optimizer=optimizer), 100), fused=fused)
         for _ in range(3):
             stepper.zero_grad()
             network(rows).square().sum().backward()
@@ -163,11 +168,40 @@ def test_patience_stops_a_run_that_does_not_improve(train):
     assert len(train(learning_rate=0, epochs=20, patience=2).metrics["epochs"]) == 3
 
 
-def test_the_headline_samples_chose_nothing(train):
-    metrics = train(epochs=1).metrics
-    chose = sum(map(sum, metrics["epochs"][0]["confusion"]))
-    assert min(chose, metrics["count"]) > 0
-    assert metrics["training_samples"] + chose + metrics["count"] == 36
+def test_the_headlines_samples_have_no_effect_on_the_model(colours):
+    """Once the splits are drawn, those samples are relabelled, and their files are taken away."""
+    recipe = resolve_recipe(
+        None, {"data": colours, "backbone": "small-cnn", "preprocess": "standardise", "epochs": 2}
+    )
+    data, device = prepare(recipe), choose_device("cpu", "float32")
+    candidate = assemble(recipe, data)
+
+    def fitted():
+        trained = fit(candidate, data, device)
+        Checkpoint(candidate.run_key(data, device)).discard()
+        decision = candidate.task.calibrate(trained.evidence)
+        return nn.ModuleList([trained.body.preprocessing, trained.network, decision]).state_dict()
+
+    before = fitted()
+    assert len(candidate.splits.test) == 6
+    for sample in candidate.splits.test:
+        object.__setattr__(sample, "label", "red")
+        sample.source.unlink()
+    torch.testing.assert_close(fitted(), before, rtol=0, atol=0)
+
+
+def test_a_heads_own_loss_is_what_it_learns(train, tiny):
+    class Contrary(nn.Linear):
+        """Learns to name the class after the right one."""
+
+        is_vertex = True
+
+        def loss(self, logits, targets):
+            return nn.functional.cross_entropy(logits, (targets + 1) % 3)
+
+    network = zoo.GraphBuilder(zoo.backbone(tiny)).replace_head(Contrary(24, 3)).build()
+    metrics = train(network=network, epochs=20, learning_rate=0.02, keep="last").metrics
+    assert metrics["confusion"] == [[0, 2, 0], [0, 0, 2], [2, 0, 0]]
 
 
 def test_a_batch_of_one_is_never_left_for_batch_norm(tmp_path, tiny, paint):
@@ -218,7 +252,7 @@ def test_running_out_of_gpu_memory_stops_with_advice(train, monkeypatch):
     def exhausted(*_arguments):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Loop, "_loss", exhausted)
+    monkeypatch.setattr(Loop, "_step", exhausted)
     with pytest.raises(zoo.ZooError, match="Lower `--size`"):
         train(epochs=1)
 
@@ -243,7 +277,7 @@ def test_rates_go_by_name_then_by_layer_then_by_setting(tiny):
     network = builder.build()
 
     def rates(**settings):
-        optimizer = make_optimizer(network, Training(**settings), solved_head=False, fused=False)
+        optimizer = make_optimizer(network, steps_for(network, Training(**settings), 100), fused=False)
         found = {
             p: (group["lr"], group["weight_decay"])
             for group in optimizer.param_groups
@@ -259,7 +293,7 @@ def test_rates_go_by_name_then_by_layer_then_by_setting(tiny):
 def test_adadeltas_first_step_is_the_root_of_twenty_epsilons(epsilon, expected):
     network = zoo.GraphBuilder(nn.Sequential(nn.Linear(1, 2, bias=False)), input_shape=(1,)).build()
     settings = Training(optimizer="adadelta", learning_rate=1, epsilon=epsilon)
-    optimizer = make_optimizer(network, settings, solved_head=False, fused=True)
+    optimizer = make_optimizer(network, steps_for(network, settings, 100), fused=True)
     before = network(torch.ones(1, 1)).sum()
     before.backward()
     optimizer.step()
@@ -316,12 +350,15 @@ def test_one_channel_needs_the_grey_preprocessor(train, tiny):
     assert train(network=network, preprocess="grey", epochs=1).metrics["parity"] < 1e-3
 
 
-def test_a_rare_class_keeps_all_its_samples_for_its_mean():
-    samples = [zoo.Sample(str(number), None, "rare" if number < 20 else "common") for number in range(10_000)]
-    assert Counter(sample.label for sample in _some_of_each_class(samples, 2, 0)) == {
-        "rare": 20,
-        "common": 150,
-    }
+def test_a_rare_class_keeps_all_its_samples_for_its_mean(tmp_path):
+    rows = (f"{number % 97},{number},{'rare' if number < 20 else 'common'}\n" for number in range(2000))
+    (tmp_path / "t.csv").write_text("x,y,label\n" + "".join(rows))
+    recipe = resolve_recipe(None, {"data": tmp_path / "t.csv", "epochs": 1, "batch_size": 500})
+    data = prepare(recipe)
+    candidate = assemble(recipe, data)
+    embeddings = fit(candidate, data, choose_device("cpu")).evidence.embeddings
+    rare = Counter(sample.label for sample in candidate.splits.train)["rare"]
+    assert embeddings.targets[embeddings.learnt].bincount().tolist() == [150, rare]
 
 
 @pytest.mark.parametrize(
@@ -340,6 +377,7 @@ def test_settings_that_cannot_be_obeyed_are_refused(train, settings, message):
 
 def test_a_strided_pointwise_first_layer_trains_in_the_plain_layout(train):
     """In channels-last, its backward pass crashes the process."""
+    torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(3, 48, 1, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(48, 3))
     assert train(network=zoo.GraphBuilder(module, input_shape=(3, 128, 128)).build(), epochs=8).accuracy == 1
 

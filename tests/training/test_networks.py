@@ -1,19 +1,13 @@
 """What a run can start from, and what it refuses before it spends any time."""
 
-import json
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import zoo
-from zoo.training import device
-from zoo.training.features import Features
-from zoo.training.loop import Loop
-from zoo.training.recipe import resolve_recipe
+from zoo.fit.extractors import TorchExtractor
+from zoo.fit.steps.loop import Loop
 
 RED_BLUE = {"red": (200, 60, 60), "blue": (60, 60, 200)}
 
@@ -59,7 +53,7 @@ def test_a_layer_that_onnx_lacks_is_found_before_training(colours, tmp_path, mon
     module = nn.Sequential(nn.Conv2d(3, 4, 3), Unexportable(), nn.Flatten(), nn.Linear(16, 3))
     with pytest.raises(zoo.ZooError, match="can't be exported"):
         zoo.train(colours, tmp_path / "model", network=module, size=4)
-    monkeypatch.setattr("zoo.deploy.convert._LARGEST_FILE", 1000)
+    monkeypatch.setattr("zoo.exporting.convert._LARGEST_FILE", 1000)
     with pytest.raises(zoo.ZooError, match="one ONNX file holds"):
         zoo.train(colours, tmp_path / "model", backbone="small-cnn")
 
@@ -96,23 +90,14 @@ def test_batches_halve_until_they_fit(colours, tiny, tmp_path, monkeypatch):
 
         return call
 
-    on_torch = Features._on_torch.func
+    run = TorchExtractor._run.func
     monkeypatch.setattr(
-        Features, "_on_torch", property(lambda self: limited(on_torch(self), lambda given: given[0]))
+        TorchExtractor, "_run", property(lambda self: limited(run(self), lambda given: given[0]))
     )
     monkeypatch.setattr(Loop, "_forward", limited(Loop._forward, lambda given: given[1][0]))
     model = zoo.train(colours, tmp_path / "model", backbone=tiny, precision="bfloat16", head="mlp", epochs=10)
     assert model.accuracy == 1
     assert any("halved, to 4" in note for note in model.metrics["notices"])
-
-
-@pytest.mark.parametrize(("avx512_bf16", "expected"), [(False, "float32"), (True, "bfloat16")])
-def test_an_x86_processor_needs_all_the_bfloat16_instructions(monkeypatch, avx512_bf16, expected):
-    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
-    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True, raising=False)
-    for name, value in (("avx2", True), ("avx512", avx512_bf16), ("avx512_bf16", avx512_bf16)):
-        monkeypatch.setattr(torch.cpu, f"_is_{name}_supported", lambda value=value: value)
-    assert device._fastest_precision(cuda=False) == expected
 
 
 def test_a_network_from_scratch_calls_blanks_and_noise_unknown(tmp_path):
@@ -125,16 +110,3 @@ def test_a_network_from_scratch_calls_blanks_and_noise_unknown(tmp_path):
     for predictor in (model, zoo.Predictor(zoo.export(model, int8=True, max_loss=0.5))):
         assert [answer.unknown for answer in predictor.predict(blanks + noises)] == [True] * 7
     assert model.metrics["flagged"] < 0.15
-
-
-def test_a_format_1_recipe_means_what_it_meant(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "old")
-    (folder / "recipe.toml").write_text('backbone = "resnet34"\nsize = 64\n[training]\nbatch_size = 8')
-    manifest = json.loads((folder / "zoo.json").read_text())
-    manifest["network"]["backbone"]["name"] = "resnet34.a1_in1k"
-    (folder / "zoo.json").write_text(json.dumps(manifest))
-    recipe = resolve_recipe(folder, {})
-    assert recipe.training.asks_for_steps
-    assert (recipe.task, recipe.page, recipe.backbone.name) == ("classification", 1, "resnet34.a1_in1k")
-    geometry = zoo.Predictor(folder).metadata.geometry
-    assert np.asarray(geometry.read(np.full((4, 4), 2570, np.uint16)))[0, 0, 0] == 10

@@ -1,30 +1,24 @@
-"""A training step on the `meta` device, which like a GPU refuses tensors that were left on the CPU."""
+"""The loop's own step on the `meta` device, which like a GPU refuses tensors that were left on the CPU."""
 
 import os
 import platform
 import subprocess
 import sys
-from functools import partial
+from contextlib import nullcontext
 
 import pytest
 import torch
 
-import zoo
-from zoo.training.assembly import facts_of
-from zoo.training.augmentation import augment
-from zoo.training.device import Device, to_device
-from zoo.training.optimizer import make_optimizer
-from zoo.training.preprocessing import Preprocessing
-from zoo.training.ranks import SharedBatchNorm
-from zoo.training.recipe import Augmentation, Training
+from zoo.fit.candidate import assemble
+from zoo.fit.device import Device, to_device
+from zoo.fit.extractors import Body
+from zoo.fit.steps import loop
+from zoo.fit.steps.optimizer import make_optimizer
+from zoo.preparation.prepare import prepare
+from zoo.recipe.files import resolve_recipe
 
 META = Device(torch.device("meta"), torch.float32)
-ALL = Augmentation(flip=True, shift=0.1, zoom=0.1, rotate=10, lighting=0.1, erase=0.2)
-
-
-def test_the_device_notices_a_tensor_left_behind():
-    with pytest.raises(RuntimeError, match="device"):
-        torch.ones(2, device=META.place) + torch.ones(2)
+AUGMENT = {"flip": True, "shift": 0.1, "zoom": 0.1, "rotate": 10, "lighting": 0.1, "erase": 0.2}
 
 
 @pytest.mark.parametrize(
@@ -37,24 +31,32 @@ def test_the_device_notices_a_tensor_left_behind():
         ("small-cnn", "linear", "standardise", "adam"),
     ],
 )
-def test_a_step_stays_on_its_device(backbone, head, step, optimizer):
-    options = {"weights": "none"} if backbone in ("dinov2-small", "resnet18") else {}
-    network = zoo.GraphBuilder(zoo.backbone(backbone, 28, **options)).replace_head(zoo.Head(head, 3)).build()
-    preprocessing = Preprocessing([zoo.Choice(name=step)], facts_of(network))
-    to_device(torch.nn.ModuleList([preprocessing, network]), META, channels_last=True)
-    stepper = make_optimizer(network, Training(optimizer=optimizer), solved_head=False, fused=False)
-    with SharedBatchNorm():
-        logits = network.train()(
-            preprocessing(preprocessing.blank(4).to(META.place), partial(augment, settings=ALL))
-        )
-    logits.sum().backward()
-    assert all(parameter.grad.is_meta for parameter in network.parameters())
-    stepper.step()
+def test_a_step_stays_on_its_device(colours, monkeypatch, backbone, head, step, optimizer):
+    # The meta device has neither autocast nor fused optimisers.
+    monkeypatch.setattr(Device, "autocast", nullcontext)
+    monkeypatch.setattr(loop, "make_optimizer", lambda *given, fused: make_optimizer(*given, fused=False))
+    choice = {"name": backbone, **({"weights": "none"} if backbone in ("dinov2-small", "resnet18") else {})}
+    settings = {
+        "backbone": choice,
+        "head": head,
+        "preprocess": step,
+        "optimizer": optimizer,
+        "augment": AUGMENT,
+    }
+    recipe = resolve_recipe(None, {"data": colours, "size": 28, **settings})
+    candidate = assemble(recipe, prepare(recipe))
+    network, samples = candidate.network, candidate.splits.train
+    body, targets = Body(candidate.preprocessing, network.split(), samples), candidate.task.targets(samples)
+    objective = candidate.task.objective(network.output_layer, targets, candidate.method, META.torch_device)
+    to_device(torch.nn.ModuleList([network, body, body.cut.trainable]), META, channels_last=True).train()
+    batch = body.preprocessing.blank(4).to(META.torch_device), targets[:4].to(META.torch_device)
+    figures = loop.Loop(network, body, META, candidate.method, objective)._step(1.0, batch, raw=True, share=1)
+    assert (figures.shape, figures.is_meta) == ((2,), True)
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="restricts x86 instructions")
 def test_a_cpu_without_bfloat16_instructions_gets_float32():
-    code = "from zoo.training.device import choose_device; print(choose_device('cpu'))"
+    code = "from zoo.fit.device import choose_device; print(choose_device('cpu'))"
     restricted = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=restricted, text=True) == "CPU, float32\n"

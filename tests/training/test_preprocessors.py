@@ -2,14 +2,14 @@ import pytest
 import torch
 
 import zoo
-from zoo.training.preprocessing import Preprocessing
+from zoo.fit.preprocessing import Preprocessing
+from zoo.inputs.pictures import Pictures
 
 
 def fitted(choice, pixels):
     backbone = zoo.Backbone(module=torch.nn.Identity(), input_shape=(3, *pixels.shape[1:3]))
-    stage = Preprocessing([zoo.Choice.parse(choice, "")], backbone)
-    stage.fit([zoo.Sample("", picture.numpy(), "a") for picture in pixels])
-    return stage
+    stage = Preprocessing([zoo.Choice.parse(choice, "")], backbone, Pictures())
+    return stage.fitted([zoo.Sample("", picture.numpy(), "a") for picture in pixels])
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_bgr_reverses_the_channels_and_subtracts(pixels):
 
 
 def test_the_backbones_normalisation_stays_beside_a_geometry(tiny):
-    stage = Preprocessing([zoo.Choice(name="pad")], zoo.backbone(tiny))
+    stage = Preprocessing([zoo.Choice(name="pad")], zoo.backbone(tiny), Pictures())
     assert stage(stage.blank(1).fill_(255)).unique().tolist() == [2.0]
 
 

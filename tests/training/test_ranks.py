@@ -22,9 +22,10 @@ from pathlib import Path
 import pytest, zoo
 from conftest import TinyBackbone
 from zoo.registry import registry
-from zoo.training import batches, checkpoints
-from zoo.training.features import Features
-from zoo.training.loop import Loop
+from zoo.fit.steps import checkpoints
+from zoo.fit.steps import batches
+from zoo.fit.features import Features
+from zoo.fit.steps.loop import Loop
 
 registry().register(TinyBackbone(), "zoo-tests")
 rank, runs = os.environ["RANK"], json.loads(sys.argv[1])

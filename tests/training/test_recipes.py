@@ -1,9 +1,9 @@
 import pytest
 
 import zoo
+from zoo.api.preview import preview
+from zoo.recipe.files import resolve_recipe
 from zoo.registry import registry
-from zoo.training.preview import preview
-from zoo.training.recipe import resolve_recipe
 
 BUILT_IN = [entry.spec.name for entry in registry().entries("recipes") if entry.package == "zoograft"]
 

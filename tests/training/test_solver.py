@@ -3,8 +3,8 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from zoo.training.calibration import fit_temperature, lift_rare_classes
-from zoo.training.solver import solve
+from zoo.tasks.classification.calibration import fit_temperature, lift_rare_classes
+from zoo.tasks.classification.solver import solve
 
 
 def blobs(counts, width=10, gap=1.0, seed=0):
@@ -38,15 +38,15 @@ def test_noise_gets_a_stronger_penalty_than_a_fine_distinction():
     features, targets = blobs([200, 200], width=3, gap=0.0)
     features[:, 1] = features[:, 0] + 0.05 * targets + 0.005 * features[:, 1]
     fine = solved(features, targets)
-    assert noisy.l2 > 1000 * fine.l2
-    assert (fine.logits.argmax(1) == targets[fine.held_out]).float().mean() > 0.99
+    assert noisy.penalty > 1000 * fine.penalty
+    assert (fine.outputs.argmax(1) == targets[fine.held_out]).float().mean() > 0.99
 
 
 def test_held_out_logits_never_saw_their_sample():
     features, targets = blobs([30, 30], width=200, gap=0.0)
     solution = solved(features, targets, l2=1e-3)
     assert ((features @ solution.weight.T + solution.bias).argmax(1) == targets).all()
-    assert (solution.logits.argmax(1) == targets[solution.held_out]).float().mean() < 0.7
+    assert (solution.outputs.argmax(1) == targets[solution.held_out]).float().mean() < 0.7
 
 
 def test_a_rare_class_is_not_sacrificed():
@@ -55,7 +55,7 @@ def test_a_rare_class_is_not_sacrificed():
     for seed in range(5):
         features, targets = blobs([600, 30], width=40, gap=2.0, seed=seed)
         solution = solved(features, targets)
-        lift = lift_rare_classes(solution.logits, targets[solution.held_out], targets.bincount())
+        lift = lift_rare_classes(solution.outputs, targets[solution.held_out], targets.bincount())
         right = (new @ solution.weight.T + solution.bias + lift).argmax(1) == truth
         recalls.append(right.view(2, -1).float().mean(1))
     common, rare = torch.stack(recalls).mean(0)
@@ -84,5 +84,5 @@ def test_a_tiny_class_never_takes_over_a_large_one(few):
     for seed in range(6):
         features, targets = blobs([150, few], width=100, gap=1.0, seed=seed)
         solution = solved(features, targets)
-        lift = lift_rare_classes(solution.logits, targets[solution.held_out], targets.bincount())
+        lift = lift_rare_classes(solution.outputs, targets[solution.held_out], targets.bincount())
         assert ((new @ solution.weight.T + solution.bias + lift).argmax(1) == 0).float().mean() > 0.9

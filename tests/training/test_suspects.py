@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from zoo.training.calibration import fit_temperature
-from zoo.training.suspects import find_suspects
+from zoo.tasks.classification.calibration import fit_temperature
+from zoo.tasks.classification.suspects import find_suspects
 
 
 def scores(classes, strength, changed_share, count=4000, seed=0):

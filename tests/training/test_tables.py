@@ -62,7 +62,7 @@ def test_a_column_far_from_zero_keeps_its_differences(tmp_path, separable, moved
 
 def test_an_ordinary_table_model_takes_float32(tmp_path, separable):
     model = zoo.train(write(tmp_path / "t.csv", ["x", "noise", "label"], *separable), tmp_path / "model")
-    assert model.predictor.dtype == np.float32
+    assert model.predictor.metadata.input.dtype == np.float32
 
 
 def test_numbers_are_read_as_in_training(tmp_path, separable):
@@ -100,7 +100,7 @@ def test_a_saved_frames_index_is_no_feature(tmp_path, separable):
     model = zoo.train(
         write(tmp_path / "t.csv", ["", "x", "n", "label"], range(0, 360, 3), x, noise, labels), tmp_path / "m"
     )
-    assert model.predictor.metadata.columns == ("x", "n")
+    assert model.predictor.metadata.input.columns == ("x", "n")
 
 
 def test_a_code_for_missing_in_every_class_costs_only_its_own_rows(tmp_path, separable):

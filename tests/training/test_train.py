@@ -12,7 +12,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import zoo
-from zoo.training.preprocessing import Preprocessing
+from zoo.fit.preprocessing import Preprocessing
 
 RED_BLUE = {"red": (200, 60, 60), "blue": (60, 60, 200)}
 
@@ -181,7 +181,7 @@ def test_twelve_bit_pictures_have_one_scale_in_the_file(tmp_path, tiny):
             pixels = random.integers(level, level + 900, (20, 20), np.uint16)
             Image.fromarray(pixels).save(tmp_path / "data" / label / f"{number}.png")
     model = zoo.train(tmp_path / "data", tmp_path / "model", backbone=tiny)
-    assert model.predictor.metadata.geometry.white == 4095
+    assert model.predictor.metadata.input.geometry.white == 4095
     assert zoo.evaluate(model, tmp_path / "data").accuracy == 1
 
 

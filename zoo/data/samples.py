@@ -1,18 +1,14 @@
 """What a dataset plugin returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from numpy.typing import NDArray
 
 Source: TypeAlias = Path | NDArray[Any]
 """A picture file, a uint8 RGB array `[height, width, 3]`, or a table's row as float64 `[features]`."""
-
-
-def is_row(source: Source) -> bool:
-    return getattr(source, "ndim", None) == 1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,3 +61,13 @@ class Dataset:
     @property
     def splits(self) -> dict[str, Sequence[Sample]]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    @property
+    def samples(self) -> list[Sample]:
+        """Those of all three splits, in that order."""
+        return [*self.train, *self.valid, *self.test]
+
+    def with_splits(self, change: Callable[[Sequence[Sample]], Iterable[Sample]]) -> Self:
+        """A copy in which each of the three splits is changed."""
+        train, valid, test = (list(change(split)) for split in self.splits.values())
+        return replace(self, train=train, valid=valid, test=test)

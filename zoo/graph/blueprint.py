@@ -7,13 +7,13 @@ from pydantic import Field
 
 from zoo.errors import ZooError
 from zoo.graph import limits
+from zoo.graph.backbones import build_backbone
 from zoo.graph.builder import GraphBuilder
-from zoo.graph.edits import AddLayer, Build, InputShape, ReplaceHead
-from zoo.graph.layers import OwnModule
 from zoo.graph.network import Network
+from zoo.graph.specs.edits import AddLayer, Build, InputShape, ReplaceHead
+from zoo.graph.specs.layers import OwnModule
 from zoo.options import Choice, Options
 from zoo.protocols import BackboneRequest
-from zoo.registry import registry
 
 
 class Blueprint(Options):
@@ -49,7 +49,7 @@ def rebuild(blueprint: Mapping[str, Any]) -> Network:
             "This network holds modules of your own, which a model folder does not store. Build the network "
             "again as you did for training, and open the folder with `zoo.load(dir, network=...)`."
         )
-    backbone = registry().backbone(plan.backbone, BackboneRequest(plan.input_shape, weights=False))
+    backbone = build_backbone(plan.backbone, BackboneRequest(plan.input_shape, weights=False))
     network = GraphBuilder(backbone).apply(plan.builds[0].edits).build()
     for build in plan.builds[1:]:
         network.mark_trained(but=build.untrained or ())

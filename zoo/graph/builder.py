@@ -10,15 +10,17 @@ import torch
 from torch import nn
 
 from zoo.errors import UsageError
-from zoo.graph import edits as data
-from zoo.graph import layers, limits, output, surgery, widths
-from zoo.graph.configuration import FineTuneConfiguration, Init
-from zoo.graph.edits import Build, Edit, MergeKind
-from zoo.graph.finishing import finish
+from zoo.graph import limits
+from zoo.graph.editing import output, surgery, widths
+from zoo.graph.editing.finishing import finish
 from zoo.graph.network import Network
 from zoo.graph.shapes import Probe
+from zoo.graph.specs import edits as data
+from zoo.graph.specs import layers
+from zoo.graph.specs.configuration import FineTuneConfiguration, Init
+from zoo.graph.specs.edits import Build, Edit, MergeKind
 from zoo.graph.structure import Graph, without_weights
-from zoo.graph.tracing import trace
+from zoo.graph.tracing.tracer import trace
 from zoo.progress import notice
 from zoo.protocols import Backbone
 
@@ -126,7 +128,7 @@ class GraphBuilder:
         """Drop a vertex or container, and strike it from its consumers and from the outputs."""
         return self._do("remove_vertex_and_connections", name=name)
 
-    def add_layer(self, name: str, layer: layers.Spec | nn.Module, *inputs: str) -> Self:
+    def add_layer(self, name: str, layer: layers.BaseLayer | nn.Module, *inputs: str) -> Self:
         """Add a layer spec, or a copy of a module, as one vertex. Several inputs are concatenated."""
         return self._do("add_layer", name=name, layer=layer, inputs=inputs)
 
@@ -134,7 +136,7 @@ class GraphBuilder:
         """Concatenate vertices on axis 1 ("merge"), or combine them value by value."""
         return self._do("add_vertex", name=name, kind=kind, inputs=inputs)
 
-    def replace_head(self, layer: layers.Spec | nn.Module) -> Self:
+    def replace_head(self, layer: layers.BaseLayer | nn.Module) -> Self:
         """Replace the output layer under its own name. Where there is none, add one called `head`."""
         return self._do("replace_head", layer=layer)
 

@@ -3,7 +3,7 @@
 from html import escape
 
 from zoo.graph.network import Network
-from zoo.graph.summary import Row, Summary
+from zoo.graph.summary import Summary, SummaryRow
 from zoo.text import printable
 
 _MOST_ROWS = 48
@@ -61,7 +61,7 @@ def _readable(network: Network) -> Summary:
     return summary
 
 
-def _cells(row: Row, is_output: bool) -> tuple[str, ...]:
+def _cells(row: SummaryRow, is_output: bool) -> tuple[str, ...]:
     state = ", ".join(filter(None, [row.state, "output" if is_output else ""]))
     count = f"{row.parameters:,}" if row.parameters else ""
     return tuple(map(printable, (row.name, row.type, row.output, count, state)))
@@ -85,7 +85,7 @@ def _lanes(skips: list[tuple[int, int]]) -> dict[tuple[int, int], int]:
     return lanes
 
 
-def _box(row: Row, index: int, cells: tuple[str, ...], left: int, columns: list[float]) -> str:
+def _box(row: SummaryRow, index: int, cells: tuple[str, ...], left: int, columns: list[float]) -> str:
     fill, stroke = _COLOURS[row.state]
     parts = [
         f'<rect x="{left}" y="{_top(index)}" width="{sum(columns) + _LETTER:.0f}" height="{_HEIGHT}" rx="5" '

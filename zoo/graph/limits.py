@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from zoo.errors import UsageError
+from zoo.progress import setting
 
 MAX_SIDE = 8192
 MAX_SQUARE = 2048
@@ -38,11 +39,8 @@ class TooLarge(UsageError):
 @contextmanager
 def relaxed() -> Iterator[None]:
     """Widen the limits for a network that has been trained already, and so is known to have fitted."""
-    token = _slack.set(16)
-    try:
+    with setting(_slack, 16):
         yield
-    finally:
-        _slack.reset(token)
 
 
 def _exceeds(count: int, limit: int) -> bool:

@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 from zoo.errors import UsageError
-from zoo.graph import split as splitting
-from zoo.graph.configuration import FineTuneConfiguration
-from zoo.graph.edits import Build, Edit
-from zoo.graph.output import last_layer
+from zoo.graph import cut as cutting
+from zoo.graph.cut import Cut
+from zoo.graph.editing.output import last_layer
 from zoo.graph.runner import Runner
 from zoo.graph.shapes import Shape, Value
-from zoo.graph.split import Split
+from zoo.graph.specs.configuration import FineTuneConfiguration
+from zoo.graph.specs.edits import Build, Edit
 from zoo.graph.structure import Graph, tensors
 from zoo.graph.summary import Summary, summarise
 from zoo.protocols import Backbone
@@ -71,11 +71,11 @@ class Network(Runner):
 
     @property
     def input_shapes(self) -> tuple[Shape, ...]:
-        return splitting.shapes_of(self.inputs, self._values)
+        return cutting.shapes_of(self.inputs, self._values)
 
     @property
     def output_shapes(self) -> tuple[Shape, ...]:
-        return splitting.shapes_of(self.outputs, self._values)
+        return cutting.shapes_of(self.outputs, self._values)
 
     @property
     def edits(self) -> tuple[Edit, ...]:
@@ -112,14 +112,14 @@ class Network(Runner):
         """Count the new layers as new no longer."""
         self._graph.new = self._graph.new.intersection(but)
 
-    def split(self) -> Split:
+    def split(self) -> Cut:
         """The network cut where the frozen part ends. Both parts share its weights."""
-        return splitting.at_frozen_boundary(self.current_graph(), self._values)
+        return cutting.at_frozen_boundary(self.current_graph(), self._values)
 
-    def split_at_output_layer(self) -> Split:
+    def split_at_output_layer(self) -> Cut:
         """The network cut just before its output layer, whatever is frozen."""
         graph = self.current_graph()
-        return splitting.before(graph, self._values, _output_vertex(graph))
+        return cutting.before(graph, self._values, _output_vertex(graph))
 
 
 def _output_vertex(graph: Graph) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo import private_api
 from zoo.errors import UsageError
 from zoo.graph.structure import Graph, Part, Ref, Vertex, mapped, prefixes
 
@@ -47,20 +48,18 @@ class Runner(nn.Module):
         *folders, name = path.split(".")
         home: Any = self
         for folder in folders:
-            home = home._modules.setdefault(folder, Container())
-        if isinstance(part, nn.Module):
-            home._modules[name] = part
-        elif isinstance(part, nn.Parameter):
-            home._parameters[name] = part
-        else:
-            home._buffers[name] = part
-            if not saved:
-                home._non_persistent_buffers_set.add(name)
+            home = private_api.members(home)["modules"].setdefault(folder, Container())
+        is_parameter = isinstance(part, nn.Parameter)
+        kind = "modules" if isinstance(part, nn.Module) else "parameters" if is_parameter else "buffers"
+        private_api.members(home)[kind][name] = part
+        if kind == "buffers" and not saved:
+            private_api.exclude_from_state(home, name)
 
     def _part(self, path: str) -> Any:
         part: Any = self
         for name in path.split("."):
-            part = part._modules[name] if name in part._modules else nn.Module.__getattr__(part, name)
+            modules = private_api.members(part)["modules"]
+            part = modules[name] if name in modules else nn.Module.__getattr__(part, name)
         return part
 
     def current_graph(self) -> Graph:

@@ -17,7 +17,7 @@ from torch import Tensor
 from zoo.errors import UsageError
 from zoo.graph import limits
 from zoo.graph.modules import affine
-from zoo.graph.structure import Graph, Part, Ref, Vertex, found, mapped
+from zoo.graph.structure import Graph, Part, Ref, Vertex, mapped, members_of
 
 Shape: TypeAlias = tuple[int, ...]
 BATCHES = (2, 3)
@@ -52,7 +52,7 @@ class Value:
     @property
     def is_data(self) -> bool:
         """Whether it holds tensors that depend on the input, unlike a size or a position embedding."""
-        return bool(found(self.examples[0], Blank))
+        return bool(members_of(self.examples[0], Blank))
 
     @property
     def is_tensor(self) -> bool:
@@ -86,7 +86,7 @@ class Value:
         return Value(mapped(self.examples, Tensor, lambda tensor: Constant(tuple(tensor.shape))))
 
     def matches(self, other: Value) -> bool:
-        return not found((self.examples, other.examples), Tensor) and self.examples == other.examples
+        return not members_of((self.examples, other.examples), Tensor) and self.examples == other.examples
 
 
 class Misfit(UsageError):
@@ -109,7 +109,7 @@ def evaluate(vertex: Vertex, part: Part | None, values: Mapping[str, Value]) -> 
             reason = str(error).partition("\n")[0].rstrip(".")
             raise Misfit(f"{vertex.name!r} can't take {shapes or 'its inputs'}: {reason}.") from error
         examples.append(mapped(result, Tensor, _blank) if is_data else result)
-        for blank in found(examples[-1], Blank):
+        for blank in members_of(examples[-1], Blank):
             limits.check_values(repr(vertex.name), math.prod(blank.shape) // batch)
     return Value(tuple(examples))
 

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from zoo.errors import UsageError, did_you_mean
-from zoo.graph.configuration import Init
-from zoo.graph.layers import Spec
+from zoo.graph.specs.configuration import Init
+from zoo.graph.specs.layers import BaseLayer
 
 Part: TypeAlias = nn.Module | Tensor
 Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
@@ -75,7 +75,7 @@ def mapped(value: Any, kind: type[Any], change: Callable[[Any], Any]) -> Any:
     return value
 
 
-def found(value: Any, kind: type[Any]) -> list[Any]:
+def members_of(value: Any, kind: type[Any]) -> list[Any]:
     """The members of one type in nested arguments."""
     members: list[Any] = []
     mapped(value, kind, members.append)
@@ -91,14 +91,14 @@ class Vertex:
     arguments: Arguments = field(default_factory=lambda: ((), {}))
     training_arguments: Arguments | None = None
     """The arguments in training, where they differ, as those of `functional.dropout` do."""
-    spec: Spec | None = None
+    spec: BaseLayer | None = None
     """What an edit made the vertex from."""
     dropout: float = 0.0
     """The probability to drop a value of the first input in training."""
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(ref.name for ref in found(self.arguments, Ref)))
+        return tuple(dict.fromkeys(ref.name for ref in members_of(self.arguments, Ref)))
 
     @property
     def path(self) -> str | None:

@@ -10,15 +10,15 @@ from typing import Any
 from torch import nn
 
 from zoo.errors import UsageError
+from zoo.graph.editing.output import operation
 from zoo.graph.modules import Layer, Merge, is_activated
-from zoo.graph.output import operation
 from zoo.graph.shapes import Shape, Value
 from zoo.graph.structure import Graph
 from zoo.text import printable, some
 
 
 @dataclass(frozen=True)
-class Row:
+class SummaryRow:
     """A vertex, or a folded container."""
 
     name: str
@@ -44,7 +44,7 @@ class Row:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    rows: tuple[Row, ...]
+    rows: tuple[SummaryRow, ...]
     outputs: tuple[str, ...]
     notes: tuple[str, ...]
     """What the edits did beyond what they named."""
@@ -109,7 +109,7 @@ def summarise(graph: Graph, values: Mapping[str, Value], depth: int | None) -> S
         value = values[members[-1]]
         is_frozen = graph.frozen.issuperset(members) and graph.vertices[members[0]].kind != "input"
         rows.append(
-            Row(
+            SummaryRow(
                 name=group,
                 type=_type(graph, members[0]) if len(members) == 1 else f"{len(members)} vertices",
                 inputs=tuple(source for source in dict.fromkeys(sources) if source != group),

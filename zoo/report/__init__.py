@@ -1,1 +1,1 @@
-"""Metrics, plots and the HTML page."""
+"""The HTML page. Each task supplies its own sections."""

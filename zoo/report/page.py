@@ -10,24 +10,28 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from zoo.data.bands import Trait
+from zoo.data.pictures.bands import Trait
 from zoo.data.samples import Sample, Skipped
-from zoo.deploy.contract import Metadata
-from zoo.deploy.predictor import Predictor
-from zoo.report import confusion, decisions, plots, thumbnails, wording
-from zoo.report.metrics import Evaluation
+from zoo.figures import thumbnails
+from zoo.figures.charts import COLOURS
+from zoo.inputs.pictures import Pictures
 from zoo.report.paths import Paths, without_folders
-from zoo.report.run import Run
-from zoo.text import counted, printable
+from zoo.runtime.metadata import Metadata
+from zoo.runtime.model_file import ModelFile
+from zoo.tasks.interpreter import Evaluation, interpreter_for
+from zoo.tasks.results import Results
+from zoo.text import counted, percent, printable, span
 
 _LONGEST_NAME = 100
 _LARGEST_DIAGRAM = 400_000
 
 
 def run_page(
-    run: Run,
+    run: Results,
     *,
-    predictor: Predictor,
+    file: ModelFile,
+    file_size: int,
+    recipe: str,
     summary: dict[str, Any],
     diagram: str,
     traits: Trait,
@@ -38,8 +42,8 @@ def run_page(
     `summary` is the network's, as a dictionary, and `diagram` is its SVG. `preprocess` turns uint8
     `[n, height, width, 3]` pictures at the network's size into its `[n, channels, height, width]` input.
     """
-    geometry, audit, drawing = run.metadata.geometry, run.audit, diagram.encode(errors="replace")
-    troubled = {sample for found in (*audit.conflicts, *audit.leaks) for sample in found}
+    model_input, audit, drawing = run.metadata.input, run.audit, diagram.encode(errors="replace")
+    troubled = {sample for members in (*audit.conflicts, *audit.leaks) for sample in members}
     copies = troubled.union(*audit.duplicates, *audit.related)
     return _render(
         "run.html",
@@ -48,20 +52,21 @@ def run_page(
         paths=_paths(run.evaluation, [*run.train, *copies], audit.unreadable),
         name=run.name,
         run=run,
-        plain_copies=[found for found in audit.duplicates if troubled.isdisjoint(found)],
-        related=[found for found in audit.related if troubled.isdisjoint(found)],
+        plain_copies=[members for members in audit.duplicates if troubled.isdisjoint(members)],
+        related=[members for members in audit.related if troubled.isdisjoint(members)],
         traits={trait.name for trait in traits},
-        input_type=np.dtype(predictor.dtype).name,
+        input_type=np.dtype(model_input.dtype).name,
         notices=run.notices,
         trained=Counter(sample.label for sample in run.train),
-        curves=plots.learning_curves(run.epochs, run.kept_epoch),
-        regions=decisions.regions(predictor, run.train) if len(run.metadata.columns) == 2 else None,
-        stages=thumbnails.stages(run.train, geometry, preprocess) if geometry else [],
+        model_file=file,
+        stages=thumbnails.stages(run.train, model_input.geometry, preprocess)
+        if isinstance(model_input, Pictures)
+        else [],
         summary=summary,
         # As a picture, the diagram shares no styles or ids with the page.
         diagram=thumbnails.data_uri(drawing, "svg+xml") if 0 < len(drawing) <= _LARGEST_DIAGRAM else None,
-        file_size=predictor.path.stat().st_size,
-        recipe=without_folders(run.recipe),
+        file_size=file_size,
+        recipe=without_folders(recipe),
     )
 
 
@@ -83,24 +88,29 @@ def _paths(evaluation: Evaluation, samples: Sequence[Sample] = (), skipped: Sequ
 
 
 def _render(template: str, evaluation: Evaluation, metadata: Metadata, **context: Any) -> str:
+    interpreter = interpreter_for(metadata.task)(metadata.labels)
+    package, names = interpreter.sections()
+    geometry = metadata.input.geometry if isinstance(metadata.input, Pictures) else None
     page = (
-        _environment()
+        _environment(package)
         .get_template(template)
         .render(
             evaluation=evaluation,
+            headline=interpreter.headline(evaluation),
             metadata=metadata,
-            noun="picture" if metadata.geometry else "row",
-            thumbnails=partial(thumbnails.thumbnails, geometry=metadata.geometry),
-            **context,
+            geometry=geometry,
+            noun=metadata.input.noun,
+            thumbnails=partial(thumbnails.thumbnails, geometry=geometry),
+            **names | context,
         )
     )
     return printable(page)
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(task_package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("zoo.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in ("zoo.report", task_package)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -111,18 +121,11 @@ def _environment() -> jinja2.Environment:
         "clipped": _clipped,
         "counted": counted,
         "name": _name,
-        "percent": wording.percent,
-        "span": wording.span,
+        "percent": percent,
+        "span": span,
         "thousands": "{:,}".format,
     }
-    environment.globals |= {
-        "colours": decisions.COLOURS,
-        "confusion": confusion,
-        "headline": wording.headline,
-        "inequality": decisions.inequality,
-        "plots": plots,
-        "zip": zip,
-    }
+    environment.globals |= {"colours": COLOURS, "zip": zip}
     return environment
 
 

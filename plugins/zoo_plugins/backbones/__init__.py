@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo.hookspecs import hookimpl
 from zoo.options import Options
-from zoo.protocols import Backbone, BackboneFamily, BackboneRequest, BackboneSpec, lazy
+from zoo.protocols import BackboneFamily, BackboneSpec, lazy
 from zoo_plugins.backbones import local
 from zoo_plugins.backbones.facts import KERAS_SUFFIXES, NO_WEIGHTS, dinov2_size, on_imagenet
 from zoo_plugins.backbones.options import (
@@ -81,7 +81,7 @@ def _keras(name: str) -> BackboneSpec | None:
     path = Path(name).expanduser()
     if name != KERAS and not (path.suffix.lower() in KERAS_SUFFIXES and path.is_file()):
         return None
-    factory = partial(_lazy("keras_models:build"), None if name == KERAS else path)
+    factory = partial(_lazy("keras.backbone:build"), None if name == KERAS else path)
     return BackboneSpec(name, factory, options=KerasOptions)
 
 
@@ -103,8 +103,5 @@ def _short(
     options: type[TimmOptions] = TimmOptions,
 ) -> BackboneSpec:
     """A short name for the timm model `target`."""
-
-    def build(options: TimmOptions, request: BackboneRequest) -> Backbone:
-        return _lazy("timm_models:build")(target, options, request)
-
+    build = partial(_lazy("timm_models:build"), target)
     return BackboneSpec(name, build, size, licence, summary=f"{target}: {summary}", options=options)

@@ -15,7 +15,8 @@ def find(name: str) -> BackboneSpec | None:
         if path.name.lower().endswith(WEIGHT_SUFFIXES + KERAS_SUFFIXES):
             raise UsageError(f"The backbone {name} does not exist. Check the path.")
         return None
-    from zoo_plugins.backbones import timm_models, torchvision_models, weights
+    from zoo_plugins.backbones import timm_models, torchvision_models
+    from zoo_plugins.backbones.loading import weights
 
     folder = path if path.is_dir() else path.parent
     if where := timm_models.config_file(path):

@@ -19,7 +19,6 @@ def picture_size(name: str, request: BackboneRequest, default: Size) -> Size:
         case None:
             return default
         case (3, height, width):
-            limits.check_input(request.input_shape)
             return height, width
     raise UsageError(f"{name} takes RGB pictures. For a table, use the backbone 'identity'.")
 

@@ -22,8 +22,9 @@ from zoo.options import Options
 from zoo.progress import notice
 from zoo.protocols import Backbone, BackboneRequest, BackboneSpec
 from zoo.text import some
-from zoo_plugins.backbones import classifiers, downloads, facts, sizes, weights
-from zoo_plugins.backbones.checkpoints import State
+from zoo_plugins.backbones import classifiers, facts, sizes
+from zoo_plugins.backbones.loading import downloads, weights
+from zoo_plugins.backbones.loading.checkpoints import State
 from zoo_plugins.backbones.options import Dinov2Options, TimmOptions
 
 

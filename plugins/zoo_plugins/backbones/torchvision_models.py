@@ -9,10 +9,12 @@ from torch import nn
 from torchvision import models
 from torchvision.models.vision_transformer import interpolate_embeddings
 
+from zoo import private_api
 from zoo.errors import UsageError
 from zoo.protocols import Backbone, BackboneRequest, BackboneSpec
-from zoo_plugins.backbones import TORCHVISION, classifiers, downloads, facts, sizes, weights
-from zoo_plugins.backbones.checkpoints import State
+from zoo_plugins.backbones import TORCHVISION, classifiers, facts, sizes
+from zoo_plugins.backbones.loading import downloads, weights
+from zoo_plugins.backbones.loading.checkpoints import State
 from zoo_plugins.backbones.options import TorchvisionOptions
 
 INCEPTIONS = ("googlenet", "inception_v3")
@@ -88,7 +90,7 @@ def build(architecture: str, options: TorchvisionOptions, request: BackboneReque
             fitted = dict(state)
             if isinstance(model, models.VisionTransformer):
                 fitted = interpolate_embeddings(model.image_size, model.patch_size, fitted)
-            weights.load_into(model, fitted)
+            model.load_state_dict(private_api.with_version_of(model, fitted))
         return model
 
     with weights.fitting(path, name):

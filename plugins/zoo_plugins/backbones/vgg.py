@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from zoo.graph.modules import Layer
 from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
-from zoo_plugins.backbones import downloads, facts, sizes, weights
-from zoo_plugins.backbones.checkpoints import State
+from zoo_plugins.backbones import facts, sizes
+from zoo_plugins.backbones.loading import downloads, weights
+from zoo_plugins.backbones.loading.checkpoints import State
 from zoo_plugins.backbones.options import WeightsOptions
 
 BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from zoo.data.archives import is_archive, unpacked
 from zoo.data.samples import Dataset, Skipped
-from zoo.data.walking import Folder, is_junk
+from zoo.data.sources.archives import is_archive, unpacked
+from zoo.data.sources.walking import Folder, is_junk
 from zoo.errors import UsageError, ZooError
 from zoo_plugins.datasets.options import FolderOptions
 

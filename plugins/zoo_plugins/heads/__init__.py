@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from zoo.graph.configuration import Probability
+from zoo.graph.specs.configuration import Probability
 from zoo.hookspecs import hookimpl
 from zoo.options import Options
 from zoo.protocols import HeadSpec, lazy

@@ -108,9 +108,9 @@ class StandardiseColumns(nn.Module):
         rows = torch.cat(list(batches)).double()
         for column, values in enumerate(rows.T):
             for side, sign in enumerate((-1, 1)):
-                if found := _upper_bound(sign * values):
-                    self.bounds[side, column], self.stand_ins[side, column] = (sign * end for end in found)
-                    if found[0] != found[1]:
+                if bound := _upper_bound(sign * values):
+                    self.bounds[side, column], self.stand_ins[side, column] = (sign * end for end in bound)
+                    if bound[0] != bound[1]:
                         code = sign * float((sign * values).max())
                         notice(
                             f"{code:.15g} lies far from all else in feature {column + 1}, and is taken as missing."

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from zoo.options import Options
 
 if TYPE_CHECKING:
-    from zoo.data.geometry import Geometry
+    from zoo.data.pictures.geometry import Geometry
 
 Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 

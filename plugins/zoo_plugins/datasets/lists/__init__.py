@@ -1,0 +1,1 @@
+"""Lists of pictures, and tables of numbers."""

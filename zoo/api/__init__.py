@@ -1,0 +1,1 @@
+"""The public verbs, each in a file of its own."""

@@ -1,0 +1,38 @@
+"""Audits data without writing a model."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from zoo.fit.candidate import assemble
+from zoo.fit.device import choose_device, running_on
+from zoo.fit.fitting import cross_validate
+from zoo.preparation.prepare import Data, prepare
+from zoo.preparation.splits import Splits
+from zoo.progress import collected_notices, shown
+from zoo.recipe.files import resolve_recipe
+from zoo.tasks.results import Audit
+
+
+def check(
+    data: str | os.PathLike[str], *, device: str | None = None, progress: bool = False, **settings: Any
+) -> Audit:
+    """Find unreadable files, copies, leaks and probably wrong labels, in all splits. No file is changed.
+
+    `settings` are a recipe's keys. The features that this computes are those that `train` then uses.
+    """
+    recipe = resolve_recipe(None, {**settings, "data": data, "head": "linear"})
+    hardware = choose_device(device, recipe.training.precision)
+    with shown(progress), collected_notices() as notices, running_on(hardware, recipe.seed):
+        prepared = prepare(recipe, unlabelled=True)
+        samples = [sample for sample in prepared.dataset.samples if sample.label is not None]
+        dataset = replace(prepared.dataset, train=samples, valid=(), test=(), skipped=())
+        survey = replace(
+            prepared.survey, dataset=dataset, conflicts=()
+        )  # the audit lists these, and needs no notice
+        together = Data(survey, prepared.input, prepared.interpreter.for_training(dataset))
+        if len(together.interpreter.labels) < 2:
+            return Audit.of(prepared.survey, None, notices)
+        candidate = replace(assemble(recipe, together), splits=Splits(samples))
+        suspects = candidate.task.suspects(cross_validate(candidate, together, hardware))
+        return Audit.of(prepared.survey, suspects, notices)

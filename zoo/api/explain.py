@@ -1,0 +1,179 @@
+"""Shows what drove an answer, by hiding parts of the picture in turn. It needs only the ONNX file."""
+
+import itertools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from PIL import ExifTags, Image
+
+from zoo.api.predict import Predictor
+from zoo.data.pictures.geometry import Geometry
+from zoo.errors import UsageError, did_you_mean
+from zoo.inputs.pictures import Pictures
+from zoo.outputs import Output, marked
+from zoo.progress import bar, notice, shown
+from zoo.tasks.interpreter import Prediction
+
+_CELLS = 49
+"""About how many cells the picture is divided into. Each costs a little more than one pass."""
+_SIDE = 640
+"""The longer side of the heat map."""
+_SLIGHT = 0.05
+"""A change in log odds that is not worth full colour, even if it is the largest."""
+_MARK = "zoograft heat map"
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+_WARM = np.array([(200, 20, 40), (240, 70, 20), (255, 160, 0), (255, 235, 80)])
+_COOL = np.array([40, 120, 255])
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    prediction: Prediction
+    label: str
+    """The label that is explained."""
+    heat: NDArray[np.float32]
+    """For each pixel of the heat map, what the area around it adds to the label's log odds.
+    It is 0 where the model does not look."""
+    path: Path
+    """Where the heat map was written."""
+
+    def __repr__(self) -> str:
+        return f"Explanation({self.label!r}, {str(self.path)!r})"
+
+
+def explain(
+    model: str | os.PathLike[str] | Predictor,
+    image: str | os.PathLike[str] | Image.Image | NDArray[Any],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    label: str | None = None,
+    force: bool = False,
+    device: str | None = None,
+    progress: bool = False,
+) -> Explanation:
+    """Write a heat map of the evidence for the model's answer, or for `label`.
+
+    `output` is a file or an existing folder, by default the current one. In a folder no file is replaced, and
+    elsewhere only an earlier heat map is, unless `force` is given.
+    """
+    with shown(progress):
+        predictor = model if isinstance(model, Predictor) else Predictor(model, device)
+        if not isinstance(pictures := predictor.metadata.input, Pictures):
+            raise UsageError(
+                "Only pictures can be explained, and this model takes a table. See its report.html."
+            )
+        if label is not None and label not in predictor.labels:
+            raise UsageError(f"The model has no label {label!r}.{did_you_mean(label, predictor.labels)}")
+        source = image if isinstance(image, Image.Image | np.ndarray) else Path(image).expanduser()
+        if isinstance(source, Path) and not source.is_file():
+            raise UsageError(f"{source} is not a file. Give one picture.")
+        name = source if isinstance(source, Path) else getattr(source, "filename", "")
+        path = _destination(name, Path(output or ".").expanduser())
+        file = Output(path, marked("an earlier heat map", _MARK), force)
+        file.check([name, predictor.path])
+
+        geometry = pictures.geometry
+        picture = geometry.read(source)
+        [prediction] = predictor.predict([source])
+        label = prediction.label if label is None else label
+        cells = _occlude(predictor, pictures, picture, label)
+        if cells.max() < _SLIGHT:
+            notice(f"No single part of the picture speaks for {label!r}, whether hidden or shown alone.")
+
+        view = _scaled(picture, _SIDE / max(picture.size))
+        heat, seen = _spread(cells, geometry, view)
+        with file.written() as partial:
+            exif = Image.Exif()
+            exif[ExifTags.Base.Software] = _MARK
+            _painted(view, heat, seen).save(partial, quality=92, exif=exif)
+        return Explanation(prediction, label, heat, path)
+
+
+def _destination(name: str | Path, output: Path) -> Path:
+    if output.is_dir():
+        stem = f"{Path(name).stem[:50] or 'picture'}-heatmap"
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(path for name in names if not (path := output / f"{name}.png").exists())
+    if output.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"{output} must be a folder that exists, or end in one of {', '.join(_SUFFIXES)}.")
+    return output
+
+
+def _occlude(predictor: Predictor, pictures: Pictures, picture: Image.Image, label: str) -> NDArray[Any]:
+    """What each cell of the part that the model sees is worth, in log odds.
+
+    Hiding one of many flowers changes nothing, so windows take turns, as on a chessboard: one is hidden, and
+    the next is shown alone. Each cell lies in two windows of each kind.
+    """
+    geometry = pictures.geometry
+    start, end, scaled = geometry.plan(np.array(picture.size[::-1]))
+    # The picture is cut and scaled on each pass, so it has no more pixels than are kept.
+    pixels = np.array(_scaled(picture, min(1.0, (scaled / (end - start)).max())))
+    start, end, scaled = geometry.plan(np.array(pixels.shape[:2]))
+    seen = pixels[start[0] : end[0], start[1] : end[1]]
+    # The commonest tone looks like background. A fixed grey could itself look like a defect.
+    bare, cover = seen.copy(), np.median(seen, axis=(0, 1)).astype(np.uint8)
+
+    def log_odds(content: NDArray[Any]) -> float:
+        seen[:] = content
+        outputs = predictor.run(
+            pictures.for_file(Image.fromarray(pixels), fixed_size=predictor.fixed_size)[None]
+        )
+        return predictor.interpreter.label_score({name: values[0] for name, values in outputs.items()}, label)
+
+    shape = np.sqrt(_CELLS * scaled / scaled[::-1]).round().clip(2, _CELLS // 2).astype(int)
+    rows, columns = map(_windows, seen.shape[:2], np.minimum(shape, seen.shape[:2]))
+    whole, none = log_odds(bare), log_odds(cover)
+    worth = np.zeros((len(rows), len(columns)))
+    with bar("Explaining", worth.size) as advance:
+        for row, column in np.ndindex(worth.shape):
+            inside = np.zeros((*seen.shape[:2], 1), bool)
+            inside[rows[row], columns[column]] = True
+            if (row + column) % 2:
+                worth[row, column] = log_odds(np.where(inside, bare, cover)) - none
+            else:
+                worth[row, column] = whole - log_odds(np.where(inside, cover, bare))
+            advance(1)
+    return sliding_window_view(worth, (2, 2)).mean(axis=(2, 3))
+
+
+def _windows(length: int, cells: int) -> list[slice]:
+    """Spans of two cells. They overhang both ends, so that every cell lies in two."""
+    edges = [0, *np.linspace(0, length, cells + 1).round().astype(int).tolist(), length]
+    return [slice(start, end) for start, end in zip(edges, edges[2:], strict=False)]
+
+
+def _spread(
+    cells: NDArray[Any], geometry: Geometry, view: Image.Image
+) -> tuple[NDArray[np.float32], tuple[slice, slice]]:
+    """A value for each pixel of `view`, and the part of it that the model sees."""
+    (top, left), (bottom, right), _ = geometry.plan(np.array(view.size[::-1]))
+    seen = np.s_[top:bottom, left:right]
+    heat = np.zeros(view.size[::-1], np.float32)
+    smooth = Image.fromarray(cells.astype(np.float32)).resize(
+        (right - left, bottom - top), Image.Resampling.BICUBIC
+    )
+    heat[seen] = np.asarray(smooth)
+    return heat, seen
+
+
+def _painted(view: Image.Image, heat: NDArray[Any], seen: tuple[slice, slice]) -> Image.Image:
+    """The picture in grey, so that all colour is evidence, and dark where the model does not look."""
+    grey = np.asarray(view.convert("L"), np.float32)[..., None]
+    ground = grey * 0.25
+    ground[seen] = 24 + grey[seen] * 0.75
+    level = heat / max(float(np.abs(heat).max()), _SLIGHT)
+    warm = np.dstack([np.interp(level, np.linspace(0.2, 1, len(_WARM)), channel) for channel in _WARM.T])
+    colour = np.where(level[..., None] > 0, warm, _COOL)
+    opacity = np.interp(np.abs(level), [0.1, 0.6, 1], [0, 0.55, 0.68])[..., None]
+    return Image.fromarray((ground * (1 - opacity) + colour * opacity).astype(np.uint8))
+
+
+def _scaled(picture: Image.Image, factor: float) -> Image.Image:
+    width, height = (max(1, round(side * factor)) for side in picture.size)
+    return picture.resize((width, height), Image.Resampling.BICUBIC)

@@ -1,0 +1,49 @@
+"""The network that a backbone, a model folder or a recipe stands for, without training anything."""
+
+import os
+from typing import Any
+
+from zoo.data.samples import Dataset
+from zoo.fit.networks import DefaultHead, edited, load_backbone
+from zoo.fit.saved_network import load
+from zoo.graph.builder import GraphBuilder
+from zoo.graph.network import Network
+from zoo.model_folder.contents import ModelFolder
+from zoo.options import Choice
+from zoo.preparation.prepare import input_of
+from zoo.preparation.reading import declared_width, read_dataset
+from zoo.progress import notice
+from zoo.recipe.files import resolve_recipe
+
+_STAND_IN_WIDTH = 10
+
+
+def preview(
+    source: str | dict[str, Any] | None,
+    recipe: str | os.PathLike[str] | None = None,
+    classes: int | None = None,
+    **settings: Any,
+) -> Network:
+    """A backbone as it comes or, given anything that a run would change, as that run would build it.
+
+    Only a model folder's network has trained weights.
+    """
+    choice = None if source is None else Choice.parse(source, "The backbone")
+    trained = load(folder.path) if choice and (folder := ModelFolder.named(choice.name)) else None
+    asked = resolve_recipe(recipe, settings if trained else {"backbone": source, **settings})
+    changed = recipe or classes or asked.head or asked.freeze or asked.edits or asked.data
+    if trained:
+        head = DefaultHead("linear", classes or trained.output_shapes[0][0])
+        return edited(asked, trained, head)[0] if changed else trained
+    # Data is read to learn its shape, unless that could mean a download.
+    known, model_input = declared_width(asked.data, asked.dataset), input_of(Dataset(), asked)
+    if not known and (asked.data or asked.dataset):
+        dataset = read_dataset(asked.data, asked.dataset, label=asked.label, like=asked.reader)
+        known, model_input = len(dataset.classes), input_of(dataset, asked)
+    if changed and not (classes := classes or known):
+        notice(f"The head is shown for {_STAND_IN_WIDTH} outputs. Give --classes for another number.")
+    choice = asked.backbone or Choice(name=model_input.default_backbone)
+    backbone = load_backbone(choice, model_input.network_shape(asked.size), weights=False)
+    if not changed:
+        return GraphBuilder(backbone).build()
+    return edited(asked, backbone, DefaultHead("linear", classes or _STAND_IN_WIDTH))[0]

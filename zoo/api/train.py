@@ -1,0 +1,80 @@
+"""`zoo.train`: from data to a verified model folder."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from torch import nn
+
+from zoo.api.model import Model
+from zoo.fit.candidate import assemble
+from zoo.fit.fitting import fit
+from zoo.graph.network import Network
+from zoo.model_folder.destination import Destination
+from zoo.options import Choice
+from zoo.pipeline.measure import measure
+from zoo.pipeline.onnx_file import export_onnx
+from zoo.pipeline.run import restarts_on_change, training_run
+from zoo.pipeline.save import save
+from zoo.preparation.prepare import prepare
+from zoo.progress import shown
+from zoo.recipe.files import resolve_recipe
+from zoo.recipe.settings import Recipe
+
+Plugin: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Choice
+"""A plugin's name, or a mapping with its `name` and options."""
+
+
+@restarts_on_change
+def train(
+    data: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    recipe: str | os.PathLike[str] | Recipe | None = None,
+    network: nn.Module | None = None,
+    backbone: Plugin | None = None,
+    head: Plugin | None = None,
+    size: int | str | tuple[int, int] | None = None,
+    freeze: str | Sequence[str] | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | Mapping[str, float] | None = None,
+    label: str | None = None,
+    group: str | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    force: bool = False,
+    progress: bool = False,
+    **settings: Any,
+) -> Model:
+    """Train a model on `data`, and write its folder to `output`, or else under `runs`.
+
+    The arguments from `backbone` to `seed`, and any further `settings`, are a recipe's keys, and win over `recipe`.
+    `network` is a GraphBuilder's network, or any PyTorch module, to train in place of a backbone. A copy is trained.
+    """
+    if seed is None and isinstance(network, Network):
+        seed = network.configuration.seed
+    named: dict[str, Any] = {
+        "data": data,
+        "label": label,
+        "group": group,
+        "backbone": backbone,
+        "head": head,
+        "size": size,
+    }
+    named |= {"freeze": freeze, "epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
+    asked = resolve_recipe(recipe, {**named, "seed": seed, **settings})
+    destination = Destination(output, asked.run_name, force)
+    may_reuse = bool(output or recipe) and network is None  # the caller's own code may have changed
+
+    with shown(progress), training_run(asked, destination, device, may_reuse=may_reuse) as run:
+        prepared = prepare(asked)
+        candidate = assemble(asked, prepared, network)
+        if not run.is_done(candidate, prepared):
+            trained = fit(candidate, prepared, run.device)
+            if run.writes_model():
+                decision = candidate.task.calibrate(trained.evidence)
+                exported = export_onnx(trained, decision)
+                results = measure(exported, trained, decision, prepared)
+                save(run, exported, trained, decision, results, prepared)
+    return Model(run.folder, device, run.metrics)

@@ -1,0 +1,1 @@
+"""Decoding a picture, and bringing it to a network's size."""

@@ -1,0 +1,1 @@
+"""What dataset plugins share: folders, archives, downloads, delimited text, names and numbers."""

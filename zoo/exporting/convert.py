@@ -1,0 +1,101 @@
+"""Turns one PyTorch module into ONNX, and makes sure that the result is right at another batch size."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from zoo import private_api
+from zoo.errors import ZooError
+from zoo.inputs.onnx_builder import OPSET
+from zoo.progress import muted
+from zoo.runtime.sessions import open_session
+
+TOLERANCE = 1e-3
+"""The greatest difference from PyTorch, as a share of an output's largest value."""
+_EXPORTERS = ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")
+_LARGEST_FILE = 2**31 - 2**24
+
+
+class Converted(NamedTuple):
+    model: onnx.ModelProto
+    session: onnxruntime.InferenceSession
+    """Each run takes one core."""
+
+    def run(self, *inputs: Tensor) -> list[NDArray[Any]]:
+        names = (given.name for given in self.model.graph.input)
+        return self.session.run(None, {name: inputs[int(name.rpartition("_")[2])].numpy() for name in names})
+
+
+def check_size(module: nn.Module) -> None:
+    weights = sum(tensor.nbytes for tensor in module.state_dict().values())
+    if weights > _LARGEST_FILE:
+        raise ZooError(
+            f"The weights take {weights / 1e9:.1f} GB, and one ONNX file holds 2. Use a smaller backbone."
+        )
+
+
+def convert(module: nn.Module, examples: Sequence[Tensor], name: str, *, exact: bool = True) -> Converted:
+    """`module` returns a tuple, and `examples` are batches of two or more. If not `exact`, it need only run.
+
+    The model's inputs are `NAME_input_0` and so on, and its outputs `NAME_output_0` and so on.
+    """
+    single = [example[:1] for example in examples]
+    with torch.no_grad():
+        expected = module.eval()(*single)
+    names = {
+        "input_names": [f"{name}_input_{index}" for index in range(len(examples))],
+        "output_names": [f"{name}_output_{index}" for index in range(len(expected))],
+    }
+    problem = ""
+    # The tracing exporter is several times faster. The other one knows more operations.
+    for export in (_by_tracing, _by_torch_export):
+        try:
+            # The exporters warn of much that the check settles.
+            with warnings.catch_warnings(action="ignore"), muted(*_EXPORTERS), torch.no_grad():
+                data = export(module, tuple(examples), names)
+            converted = Converted(onnx.load_from_string(data), open_session(data, "cpu", threads=1))
+            gap = max(map(difference, converted.run(*single), expected))
+        except Exception as error:  # exporters and runtimes raise errors of every kind
+            problem = str(error.__cause__ or error).strip().partition("\n")[0]
+            continue
+        if gap <= TOLERANCE or not exact:
+            return converted
+        problem = f"its outputs differ from PyTorch's by {gap:.2g} of their size"
+    raise ZooError(f"The network can't be exported to ONNX: {problem}. Use another backbone or layer.")
+
+
+def difference(actual: NDArray[Any], expected: Tensor) -> float:
+    """The largest gap, as a share of the largest expected value. Infinite for a wrong shape or a NaN."""
+    if actual.shape != tuple(expected.shape):
+        return np.inf
+    wanted = expected.double().numpy()
+    gap = np.abs(actual - wanted).max() / max(np.abs(wanted).max(), 1e-3)
+    return float(np.nan_to_num(gap, nan=np.inf, posinf=np.inf))
+
+
+def _by_tracing(module: nn.Module, examples: tuple[Tensor, ...], names: dict[str, Any]) -> bytes:
+    axes = {name: {0: "batch"} for name in (*names["input_names"], *names["output_names"])}
+    file: Any = io.BytesIO()
+    with private_api.no_onnx_log():
+        torch.onnx.export(
+            module, examples, file, dynamo=False, opset_version=OPSET, dynamic_axes=axes, **names
+        )
+    return file.getvalue()
+
+
+def _by_torch_export(module: nn.Module, examples: tuple[Tensor, ...], names: dict[str, Any]) -> bytes:
+    shapes = torch.export.ShapesCollection()
+    for example in examples:
+        shapes[example] = {0: torch.export.Dim.DYNAMIC}
+    exported = torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)
+    program = torch.onnx.export(exported, dynamo=True, opset_version=OPSET, verbose=False, **names)
+    assert program is not None
+    return program.model_proto.SerializeToString()

@@ -1,0 +1,150 @@
+"""A network and a method, ready to be fitted to some data."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
+
+from torch import nn
+
+from zoo.data.audit.survey import Survey
+from zoo.data.pictures.geometry import Geometry
+from zoo.errors import UsageError
+from zoo.fit.defaults import choose_method
+from zoo.fit.device import Device
+from zoo.fit.networks import (
+    OWN_NETWORK,
+    DefaultHead,
+    adopted,
+    check_size_is_own,
+    check_trainable,
+    edited,
+    facts_of,
+    load_backbone,
+    takes_channels_last,
+    with_defaults,
+)
+from zoo.fit.preprocessing import Preprocessing
+from zoo.fit.saved_network import load
+from zoo.graph.blueprint import blueprint
+from zoo.graph.hashing.fingerprint import content_hash, fingerprint
+from zoo.graph.network import Network
+from zoo.inputs.pictures import Pictures
+from zoo.model_folder.contents import ModelFolder
+from zoo.options import Choice
+from zoo.preparation.prepare import Data
+from zoo.preparation.splits import Splits
+from zoo.progress import notice, status
+from zoo.recipe.files import updated
+from zoo.recipe.methods import Solve, Steps
+from zoo.recipe.settings import Recipe
+from zoo.tasks.task import Task
+from zoo.text import counted, some
+
+_MUCH_SHRUNK = 6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    recipe: Recipe
+    """Fully resolved, so that it gives this candidate again whatever the defaults have become."""
+    defaults: dict[str, Any]
+    """The settings of the recipe that the user left open and that follow from the others, by dotted key."""
+    task: Task
+    preprocessing: Preprocessing
+    network: Network
+    method: Solve | Steps
+    splits: Splits
+
+    @property
+    def backbone(self) -> str:
+        choice = facts_of(self.network).choice
+        return choice.name if choice else OWN_NETWORK
+
+    @cached_property
+    def _digest(self) -> str:
+        settings = self.recipe.model_dump(mode="json", exclude={"data", "description", "reader", "label"})
+        facts = json.dumps([version("zoograft"), settings, self.preprocessing.input.as_properties()])
+        text = f"{facts} {self.network.summary()} {fingerprint(self.network.current_graph())}"
+        return content_hash({"run": (text, dict(self.preprocessing.state_dict()))})
+
+    def run_key(self, data: Data, device: Device) -> str:
+        """A hash of all that decides what `fit` gives, wherever the data lies."""
+        return hashlib.sha256(f"{self._digest} {data.digest} {device}".encode()).hexdigest()[:32]
+
+
+def assemble(recipe: Recipe, data: Data, own_network: nn.Module | None = None) -> Candidate:
+    """The candidate that a recipe describes. `own_network` takes the place of its backbone."""
+    task = data.interpreter.task(recipe)
+    _give_notice_of_flaws(data)
+    task.check_data(data.dataset, recipe.source)
+    network, built = _network(
+        recipe, data, DefaultHead(task.default_head, len(data.interpreter.labels)), own_network
+    )
+    check_trainable(network)
+    task.check_network(network)
+    preprocessing = Preprocessing(recipe.preprocess, facts_of(network), data.input)
+    preprocessing.channels_last = takes_channels_last(network)
+    if isinstance(pictures := preprocessing.input, Pictures):
+        _give_notice_of_shrinking(data.survey, pictures.geometry)
+        built["size"] = pictures.geometry.width, pictures.geometry.height
+        if network.backbone is None and not recipe.preprocess:
+            status("The network is given ImageNet's normalisation. `preprocess` names another.")
+    elif recipe.training.augment:
+        raise UsageError("`augment` is for pictures, and the data is a table.")
+
+    defaults = {"head": built["head"].model_dump(mode="json")} if built["head"] and not recipe.head else {}
+    built |= {
+        f"training.{key}": own for key, own in network.configuration if getattr(recipe.training, key) is None
+    }
+    built["preprocess"] = [with_defaults("preprocessors", choice) for choice in preprocessing.choices]
+    recipe = updated(recipe, {**built, "task": data.interpreter.name, "reader": dict(data.dataset.reader)})
+    method, splits, chosen = choose_method(recipe, network, data, task)
+    return Candidate(updated(recipe, chosen), defaults | chosen, task, preprocessing, network, method, splits)
+
+
+def _network(
+    recipe: Recipe, data: Data, head: DefaultHead, own: nn.Module | None
+) -> tuple[Network, dict[str, Any]]:
+    """The network, and the settings that build it again."""
+    if own is not None:
+        network = adopted(own, recipe, data.input, head)
+        facts = facts_of(network)
+        repeatable = facts.choice and not facts.preprocess_state and not blueprint(network)["own_modules"]
+        backbone, edits = (facts.choice, network.edits) if repeatable else (OWN_NETWORK, ())
+        return network, {"backbone": backbone, "edits": edits, "head": None, "freeze": ()}
+    choice = recipe.backbone or Choice(name=data.input.default_backbone)
+    if folder := ModelFolder.named(choice.name):
+        check_size_is_own(trained := load(folder.path), recipe, str(folder.path))
+        network, used = edited(recipe, trained, head, as_backbone=True)
+    else:
+        source = load_backbone(choice, data.input.network_shape(recipe.size))
+        network, used = edited(recipe, source, head)
+        choice = with_defaults("backbones", choice, source.choice)
+    return network, {"backbone": choice, "head": used}
+
+
+def _give_notice_of_flaws(data: Data) -> None:
+    if skipped := data.dataset.skipped:
+        notice(
+            f"Skipped {counted(len(skipped), 'file')}: {some([f'{s.path} ({s.reason})' for s in skipped], 3)}."
+        )
+    if conflicts := data.survey.conflicts:
+        notice(
+            f"{counted(len(conflicts), 'sample has', 'samples have')} copies under another label, such as "
+            f"{conflicts[0][0].id}. report.html shows them."
+        )
+
+
+def _give_notice_of_shrinking(survey: Survey, geometry: Geometry) -> None:
+    left, top, right, bottom = geometry.edges
+    width, height = survey.typical_size
+    factor = max(width * (right - left) / geometry.width, height * (bottom - top) / geometry.height)
+    if factor >= _MUCH_SHRUNK:
+        notice(
+            f"Pictures of {width}×{height} are shrunk {factor:.0f} times, to {geometry.width}×{geometry.height}, so a "
+            f"detail under {factor:.0f} pixels wide can vanish. If such details matter, try a larger `--size`, or "
+            "keep the part that matters, as in `--preprocess region:left=0.25,right=0.75`."
+        )

@@ -1,0 +1,162 @@
+"""Runs the frozen part of a network, on onnxruntime or on PyTorch."""
+
+import copy
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from zoo.data.samples import Sample
+from zoo.exporting.convert import Converted, convert
+from zoo.fit.device import Device, to_device
+from zoo.fit.preprocessing import Preprocessing
+from zoo.graph.cut import Cut
+from zoo.graph.hashing.fingerprint import content_hash
+from zoo.parallel import ordered_map
+from zoo.runtime.sessions import CPU_BATCH_VALUES, GPU_BATCH_VALUES
+
+_VERSION = 2
+"""Raise it when decoding or resizing starts to give other pixels, so that older features are not used."""
+_TORCH_BATCH_VALUES = 2**20
+_LARGEST_BATCH = 512
+
+
+class Body(nn.Module):
+    """What training leaves alone: from a decoded sample to the frozen boundary."""
+
+    def __init__(self, preprocessing: Preprocessing, cut: Cut, examples: Sequence[Sample]) -> None:
+        super().__init__()
+        self.preprocessing, self.frozen, self.cut, self._examples = preprocessing, cut.frozen, cut, examples
+        self.has_weights = cut.frozen is not None and bool(cut.frozen.state_dict())
+        """If not, features cost no more than decoding, and are not cached."""
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        values = self.preprocessing(inputs)
+        return self.frozen(values) if self.frozen else (values,)
+
+    @cached_property
+    def example(self) -> Tensor:
+        """Two real inputs to export with. Noise can drive a sound network to where rounding errors explode."""
+        return next(self.preprocessing.read([self._examples[0], self._examples[-1]], 2))
+
+    @cached_property
+    def onnx(self) -> Converted:
+        """It is made once, both to compute features and to go into the model's file."""
+        return convert(self, [self.example], "body")
+
+    def boundary_example(self) -> list[Tensor]:
+        return [torch.from_numpy(part) for part in self.onnx.run(self.example)]
+
+    def key(self, engine: str) -> bytes:
+        """A hash of all that a sample's features depend on, the sample aside."""
+        facts = (_VERSION, engine, self.cut.fingerprint(), repr(self.preprocessing.input))
+        return bytes.fromhex(content_hash({"preprocess": [*facts, *self.preprocessing.steps]}))[:16]
+
+
+class Extractor(Protocol):
+    """One engine, at one precision."""
+
+    body: Body
+    batch_size: int
+
+    @property
+    def key(self) -> bytes:
+        """Features are shared only between extractors of one key."""
+
+    def extract(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+        """Each batch's features, flattened, on the CPU."""
+
+
+def extractor_for(body: Body, device: Device, largest_batch: int | None = None) -> Extractor:
+    """In float32 on a CPU, onnxruntime is faster than PyTorch."""
+
+    def batch_size(values: int) -> int:
+        return min(
+            max(1, values // math.prod(body.preprocessing.input.shape)), largest_batch or _LARGEST_BATCH
+        )
+
+    if body.has_weights and not device.is_cuda and device.dtype == torch.float32:
+        return OnnxExtractor(body, batch_size(CPU_BATCH_VALUES))
+    return TorchExtractor(
+        body, batch_size(GPU_BATCH_VALUES if device.is_cuda else _TORCH_BATCH_VALUES), device
+    )
+
+
+@dataclass
+class OnnxExtractor:
+    body: Body
+    batch_size: int
+
+    @cached_property
+    def key(self) -> bytes:
+        return self.body.key("onnxruntime")
+
+    def extract(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+        run = self.body.onnx.run
+        return ordered_map(lambda batch: _joined(map(torch.from_numpy, run(batch))), batches)
+
+
+@dataclass
+class TorchExtractor:
+    body: Body
+    batch_size: int
+    device: Device
+
+    @cached_property
+    def key(self) -> bytes:
+        return self.body.key(f"PyTorch {self.device.dtype}")
+
+    def extract(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+        # A GPU starts on the next batch before the last one is handed over.
+        pending: deque[tuple[Tensor, torch.Event | None]] = deque()
+        for batch in chain(batches, [None]):
+            if batch is not None:
+                with torch.no_grad():
+                    values = self._in_parts(batch)
+                copied = values.to("cpu", non_blocking=True)
+                pending.append(
+                    (copied, torch.cuda.current_stream().record_event() if values.is_cuda else None)
+                )
+            if batch is None or len(pending) > 1:
+                values, done = pending.popleft()
+                if done:
+                    done.synchronize()
+                yield values
+
+    def _in_parts(self, batch: Tensor) -> Tensor:
+        """A batch's features. Batches are halved until they fit in the device's memory."""
+        while True:
+            try:
+                return torch.cat([_joined(self._run(part)) for part in batch.split(self.batch_size)])
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise
+            self.batch_size = max(1, min(self.batch_size, len(batch)) // 2)
+
+    @cached_property
+    def _run(self) -> Callable[[Tensor], Iterable[Tensor]]:
+        device = self.device if self.body.has_weights else Device(torch.device("cpu"), torch.float32)
+        preprocessing = copy.deepcopy(self.body.preprocessing).to(device.torch_device)
+        if self.body.frozen is None:
+            return lambda batch: [preprocessing(batch)]
+        frozen = to_device(copy.deepcopy(self.body.frozen), device, channels_last=preprocessing.channels_last)
+        for layer in frozen.modules():
+            if type(layer) in (nn.Linear, nn.Conv2d):
+                layer.to(device.dtype)  # autocast would convert these weights again for every batch
+
+        def run(batch: Tensor) -> Iterable[Tensor]:
+            values = preprocessing(device.put(batch))
+            with device.autocast():
+                return frozen(values)
+
+        return run
+
+
+def _joined(parts: Iterable[Tensor]) -> Tensor:
+    return torch.cat([part.flatten(1).float() for part in parts], 1)

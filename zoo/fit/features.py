@@ -1,0 +1,89 @@
+"""What is frozen is computed once: features at the frozen boundary, cached by content."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.cache import Store
+from zoo.data.samples import Sample
+from zoo.errors import ZooError
+from zoo.fit import distributed
+from zoo.fit.extractors import Extractor
+from zoo.progress import bar, status
+from zoo.text import counted
+
+
+class Features:
+    """Gives samples' features. The extractor gets only those that are not in the cache."""
+
+    def __init__(self, extractor: Extractor, digest: Callable[[Sample], bytes]) -> None:
+        self._extractor, self.body, self.digest = extractor, extractor.body, digest
+        self._shapes = self.body.cut.boundary_shapes
+        self._widths = [math.prod(shape) for shape in self._shapes]
+        self.bytes_each = 4 * sum(self._widths)
+
+    def of(
+        self, samples: Sequence[Sample], *, keep: bool = True, quiet: bool = False, together: bool = True
+    ) -> tuple[Tensor, ...]:
+        """A tensor for each boundary vertex, on the CPU. `keep` is whether to cache what is computed.
+
+        With `together`, all processes are asking for these samples, and share the work.
+        """
+        if together and self.body.has_weights and distributed.world_size() > 1:
+            # By content, so that a picture stays with the machine that has cached it.
+            owners = (
+                int.from_bytes(self.digest(sample)[:4]) % distributed.world_size() for sample in samples
+            )
+            own = [index for index, owner in enumerate(owners) if owner == distributed.rank()]
+            rows = distributed.all_gather(
+                self._rows([samples[i] for i in own], keep, quiet), own, len(samples)
+            )
+        else:
+            rows = self._rows(samples, keep, quiet)
+        parts = zip(rows.split(self._widths, 1), self._shapes, strict=True)
+        return tuple(part.unflatten(1, tuple(shape)) for part, shape in parts)
+
+    def _rows(self, samples: Sequence[Sample], keep: bool, quiet: bool) -> Tensor:
+        rows = torch.empty(len(samples), sum(self._widths))
+        cached = self.body.has_weights
+        keys = [self._extractor.key + self.digest(sample) for sample in samples] if cached else []
+        with Store() as store:
+            missing = self._fill_from(store, keys, rows) if cached else list(range(len(samples)))
+            if cached and not quiet and samples:
+                known = len(samples) - len(missing)
+                status(f"Features: {counted(len(missing), 'sample')} to compute, {known:,} from the cache.")
+            with bar("Computing features", 0 if quiet else len(missing)) as advance:
+                done = 0
+                for values in self._computed([samples[index] for index in missing]):
+                    indices = missing[done : done + len(values)]
+                    if not values.isfinite().all():
+                        raise ZooError(
+                            "The frozen layers gave values that are not numbers. Check their weights, or "
+                            "try `--set precision=float32`."
+                        )
+                    rows[indices] = values
+                    if cached and keep:
+                        store.put_many((keys[i], rows[i].numpy().tobytes()) for i in indices)
+                    done += len(values)
+                    advance(len(values))
+        return rows
+
+    def _fill_from(self, store: Store, keys: Sequence[bytes], rows: Tensor) -> list[int]:
+        """Copy in what the cache has, and return the indices of the rest."""
+        missing, array = [], rows.numpy()
+        for start in range(0, len(keys), 256):
+            for index, value in enumerate(store.get_many(keys[start : start + 256]), start):
+                if value is None:
+                    missing.append(index)
+                else:
+                    array[index] = np.frombuffer(value, np.float32)
+        return missing
+
+    def _computed(self, samples: Sequence[Sample]) -> Iterator[Tensor]:
+        if samples:  # else the extractor need not be started
+            yield from self._extractor.extract(
+                self.body.preprocessing.read(samples, self._extractor.batch_size, self.digest)
+            )

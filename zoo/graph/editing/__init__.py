@@ -1,0 +1,1 @@
+"""What each of `GraphBuilder`'s methods does to a graph."""

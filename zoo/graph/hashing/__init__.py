@@ -1,0 +1,1 @@
+"""Hashes of networks, which key the feature cache."""

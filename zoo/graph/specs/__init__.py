@@ -1,0 +1,1 @@
+"""Layers, edits and settings as plain data. Importing them needs no torch."""

@@ -1,0 +1,1 @@
+"""What a model takes: pictures, or a table's rows."""

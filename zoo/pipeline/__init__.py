@@ -1,0 +1,1 @@
+"""The last steps of training, and the run that surrounds all the steps."""

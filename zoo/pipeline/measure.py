@@ -1,0 +1,83 @@
+"""Scores the test samples through the exported file or, if there are none, takes the cross-validated answers."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from zoo.data.splits import CROSS_VALIDATION
+from zoo.errors import ZooError
+from zoo.fit.fitting import Trained
+from zoo.inputs.rows import Rows
+from zoo.pipeline.onnx_file import Exported
+from zoo.preparation.prepare import Data, describe_data
+from zoo.progress import notice, notices_so_far
+from zoo.runtime.model_file import ModelFile
+from zoo.tasks.results import Audit, Results
+from zoo.tasks.task import Decision
+from zoo.text import counted
+
+_SLOPE_ROWS = 1024
+
+
+def measure(exported: Exported, trained: Trained, decision: Decision, data: Data) -> Results:
+    splits, evidence, survey = trained.candidate.splits, trained.evidence, data.survey
+    if len(evidence.held_out.samples) < 2:
+        notice("Too few samples could be held out to calibrate confidence or to learn what is unknown.")
+    used, file = {*splits.train, *splits.validation, *splits.test}, exported.file
+    others = [
+        s for s in (*data.dataset.valid, *data.dataset.test) if s not in used and data.interpreter.covers(s)
+    ]
+    if trained.device.is_cuda and (splits.test or others):
+        torch.cuda.empty_cache()
+        # A GPU that PyTorch can use may be beyond onnxruntime, and a finished training must not fail on it.
+        with suppress(ZooError):
+            file = ModelFile(exported.content, "cuda")
+    evaluation, suspects, figures = decision.assess(evidence, file, splits.test, splits.measured_on, others)
+    if splits.measured_on == CROSS_VALIDATION and (left_out := len(splits.train) - evaluation.count):
+        notice(f"The accuracy leaves out {counted(left_out, 'sample')} that no fold could measure.")
+    if suspects.count:
+        notice(f"{counted(suspects.count, 'label')} may be wrong. report.html shows them.")
+    evaluation = replace(evaluation, one_scene=survey.one_scene)
+    return Results(
+        name=trained.candidate.recipe.run_name,
+        metadata=file.metadata,
+        train=splits.train,
+        evaluation=evaluation,
+        method=trained.description
+        + (f" Kept within one split or fold: {survey.grouping}." if survey.grouping else ""),
+        audit=Audit.of(survey, suspects),
+        notices=notices_so_far(),
+        epochs=trained.epochs,
+        kept_epoch=trained.kept_epoch,
+        trainable_parameters=trained.network.summary().trainable_parameters,
+        parity=exported.parity,
+        device=str(trained.device),
+        extras={
+            "headline": data.interpreter.headline(evaluation),
+            "understood": describe_data(data.dataset, data.input, type(data.interpreter)),
+            **({} if trained.penalty is None else {"l2": trained.penalty}),
+            **figures,
+            **_column_weights(trained, decision, file.labels),
+        },
+    )
+
+
+def _column_weights(trained: Trained, decision: Decision, labels: Sequence[str]) -> dict[str, Any]:
+    """The weights and biases of a linear model of a table, in the columns' own units."""
+    body, samples = trained.body, trained.candidate.splits.train
+    if not isinstance(table := body.preprocessing.input, Rows) or body.cut.linear is None or body.has_weights:
+        return {}
+    # The slopes are taken among ordinary values, since preprocessing may clip the others.
+    rows = next(body.preprocessing.read(samples[:: 1 + len(samples) // _SLOPE_ROWS], _SLOPE_ROWS))
+    middle = rows.median(0).values.repeat(len(labels), 1).requires_grad_()
+    outputs = decision.calibrated(body.cut.linear(*body(middle))).diagonal()
+    (slopes,) = torch.autograd.grad(outputs.sum(), middle)
+    biases = outputs.double() - (slopes.double() * middle).sum(1)
+    weights = (dict(zip(table.columns, row, strict=True)) for row in slopes.tolist())
+    return {
+        "weights": dict(zip(labels, weights, strict=True)),
+        "biases": dict(zip(labels, biases.tolist(), strict=True)),
+    }

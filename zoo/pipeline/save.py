@@ -1,0 +1,58 @@
+"""Writes a model folder."""
+
+import torch
+
+from zoo.fit.fitting import Trained
+from zoo.fit.saved_network import plugin_packages, weights_file
+from zoo.fit.steps.checkpoints import Checkpoint
+from zoo.graph.blueprint import blueprint
+from zoo.graph.drawing import svg
+from zoo.model_folder.contents import FORMAT, Manifest
+from zoo.model_folder.portable import remember, scrubber
+from zoo.pipeline.onnx_file import Exported
+from zoo.pipeline.run import TrainingRun
+from zoo.preparation.prepare import Data
+from zoo.preparation.record import record_of
+from zoo.recipe.files import as_toml
+from zoo.report.page import run_page
+from zoo.tasks.results import Results
+from zoo.tasks.task import Decision
+
+
+def save(
+    run: TrainingRun, exported: Exported, trained: Trained, decision: Decision, results: Results, data: Data
+) -> None:
+    candidate, network, preprocessing = trained.candidate, trained.network, trained.body.preprocessing
+    manifest = Manifest(
+        format=FORMAT,
+        run=candidate.run_key(data, trained.device),
+        classes=list(data.interpreter.labels),
+        preprocess=[choice.model_dump(mode="json") for choice in candidate.recipe.preprocess],
+        network=blueprint(network),
+        packages=plugin_packages(network),
+        defaults=candidate.defaults,
+    )
+    without_home = scrubber(sample.id for sample in (*data.dataset.samples, *data.dataset.unlabelled))
+    with run.destination.staged() as folder:
+        recipe = as_toml(candidate.recipe, folder.path)
+        page = run_page(
+            results,
+            file=exported.file,
+            file_size=len(exported.content),
+            recipe=recipe,
+            summary=network.summary().as_dict(),
+            diagram=svg(network),
+            traits=data.survey.traits,
+            preprocess=lambda pictures: preprocessing(torch.tensor(pictures)).numpy(),
+        )
+        folder.write(
+            manifest,
+            onnx=exported.content,
+            weights=weights_file(preprocessing, network, decision),
+            recipe=recipe,
+            samples=record_of(data, [*candidate.splits.train, *candidate.splits.validation]),
+            metrics=without_home(results.as_dict()),
+            report=page,
+        )
+    remember(manifest.run, candidate.recipe.data)
+    Checkpoint(manifest.run).discard()

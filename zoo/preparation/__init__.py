@@ -1,0 +1,1 @@
+"""From DATA to audited samples in their splits. Nothing here imports torch."""

@@ -1,0 +1,113 @@
+"""Which samples of some data a finished model is measured on. Nothing here imports torch."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo.data.audit.survey import Survey, survey_pictures
+from zoo.data.samples import Dataset, Sample
+from zoo.errors import UsageError, ZooError
+from zoo.inputs.pictures import Pictures
+from zoo.model_folder.contents import ModelFolder
+from zoo.preparation.prepare import Data, prepare
+from zoo.preparation.reading import read_dataset
+from zoo.preparation.record import Record
+from zoo.preparation.splits import unseen
+from zoo.progress import collected_notices, hushed, notice
+from zoo.recipe.files import resolve_recipe
+from zoo.recipe.settings import Recipe
+from zoo.runtime.model_file import ModelFile
+from zoo.text import some
+
+
+@dataclass(frozen=True)
+class Selection:
+    data: Data
+    samples: list[Sample]
+    split: str
+    seen: bool
+    """True if the model has seen all of the data. Otherwise it has seen none of `samples`."""
+
+
+def own_recipe(file: ModelFile) -> Recipe | None:
+    """The recipe of the model folder that the file is part of, if it is."""
+    folder = ModelFolder.holding(file.path)
+    return resolve_recipe(folder.recipe, {}) if folder and folder.recipe.is_file() else None
+
+
+def select(
+    file: ModelFile, data: str | os.PathLike[str] | None, split: str | None = None, **reading: Any
+) -> Selection:
+    """The unseen samples of `split`, or else of the first of `test`, `valid` and `train` that has any.
+
+    DATA is read as the model's own was, unless the recipe's keys in `reading` say otherwise. None is the model's own.
+    """
+    own = own_recipe(file)
+    inherited = own.model_dump(include={"reader", "group", "find_related"}) if own else {}
+    recipe = own if own and data is None else resolve_recipe(Recipe(**inherited), {"data": data, **reading})
+    prepared = prepare(recipe, file.metadata)
+    survey, dataset, covers = prepared.survey, prepared.dataset, prepared.interpreter.covers
+    names = [name for name in ([split] if split else ["test", "valid", "train"]) if dataset.splits.get(name)]
+    if not names:
+        reason = f" {dataset.skipped[-1].path}: {dataset.skipped[-1].reason}." if dataset.skipped else ""
+        raise UsageError(
+            f"{recipe.source} has no labelled {f'{split!r} ' if split else ''}samples that can be read.{reason} "
+            "Use `zoo predict` for unlabelled ones."
+        )
+    labels = {sample.label for sample in dataset.splits[names[0]] if sample.label is not None}
+    if labels and labels.isdisjoint(file.labels):
+        raise UsageError(
+            f"None of the labels of {recipe.source} ({some(sorted(labels))}) is one of the model's "
+            f"({some(file.labels)}). Labels are matched by name."
+        )
+    if own and (folder := ModelFolder(file.path.parent)).samples.is_file():
+        record = Record(folder)
+        seen = record.seen(survey)
+        if recipe.find_related and isinstance(prepared.input, Pictures) and not record.is_all_in(survey):
+            seen |= _related_to_own_data(survey, own, record)
+    else:
+        seen = _presumed_seen(survey, recipe, own)
+    whole = not (dataset.valid or dataset.test)
+    for name in names:
+        if samples := unseen(dataset.splits[name], seen, covers, None if whole else name):
+            held_out = name == "train" and len(samples) < len(dataset.train)
+            return Selection(
+                prepared, samples, "holdout" if held_out else "all" if whole else name, seen=False
+            )
+    samples = list(dataset.splits[names[0]])
+    return Selection(prepared, samples, "all" if whole else names[0], seen=not seen.isdisjoint(samples))
+
+
+def _related_to_own_data(given: Survey, own: Recipe, record: Record) -> set[Sample]:
+    """The record holds no pixels, so new versions of training pictures are sought where those still lie."""
+    if not (own.data and Path(own.data).exists()):
+        return set()
+    samples = given.dataset.samples
+    with hushed(True), collected_notices(), suppress(ZooError):
+        read = read_dataset(own.data, own.dataset, label=own.label, like=own.reader)
+        # Groups that the given data's own survey made are left behind.
+        numbered = [Sample(str(index), sample.source, sample.label) for index, sample in enumerate(samples)]
+        both = survey_pictures(
+            Dataset([*read.train, *read.valid], test=numbered), None, given.decoding, settle=False
+        )
+        return {samples[int(sample.id)] for sample in record.seen(both).intersection(both.dataset.test)}
+    return set()
+
+
+def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None) -> set[Sample]:
+    """With no record, a training split counts as learnt, as does the data that the model's recipe names."""
+    dataset = survey.dataset
+    given, trained = (
+        Path(each.data).expanduser().resolve() if each and each.data else None for each in (recipe, own)
+    )
+    is_own = trained is not None and given in (trained, trained / "train")
+    if is_own and own and own.join_valid:
+        return survey.seen([*dataset.train, *dataset.valid])
+    if is_own or dataset.valid or dataset.test:
+        return survey.seen(dataset.train)
+    notice(
+        "The file has no record of its training samples beside it. Any that are among these raise the figures."
+    )
+    return set()

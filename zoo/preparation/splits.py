@@ -1,0 +1,66 @@
+"""Which samples fit the weights, which choose the epoch, and which give the headline."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+
+from zoo.data.samples import Sample
+from zoo.data.splits import CROSS_VALIDATION, Stratify, hold_out
+from zoo.preparation.prepare import Data
+from zoo.progress import notice
+from zoo.text import counted
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Sequence[Sample]
+    validation: Sequence[Sample] = ()
+    """They choose the epoch of minibatch training, and calibrate it. A solved head uses cross-validation."""
+    test: Sequence[Sample] = ()
+    """They give the headline, and no choice depends on them. Empty if it comes from cross-validation."""
+    measured_on: str = CROSS_VALIDATION
+
+
+def split(
+    data: Data, seed: int, stratify: Stratify, holdout: float | None, validation: float | None
+) -> Splits:
+    """`holdout` and `validation` are the shares of `train` to set aside, if any, where no split can serve."""
+    survey, dataset, covers = data.survey, data.dataset, data.interpreter.covers
+    train = list(filter(covers, dataset.train))
+    seen = survey.seen(train)
+    validating: list[Sample] = []
+    if validation and unseen(dataset.test, survey.seen([*train, *dataset.valid]), covers, quiet=True):
+        validating = list(filter(covers, unseen(dataset.valid, seen, covers, "valid")))
+        seen = survey.seen([*train, *validating])
+
+    if test := unseen(dataset.test, seen, covers, "test"):
+        measured_on = "test"
+    elif test := unseen(dataset.valid, seen, covers, "valid"):
+        measured_on = "valid"
+    elif holdout:
+        measured_on = "holdout"
+        train, test = hold_out(train, holdout, seed, stratify)
+    else:
+        measured_on = CROSS_VALIDATION
+
+    if validation and not validating:
+        train, validating = hold_out(train, validation, seed, stratify)
+    return Splits(train, validating, test, measured_on)
+
+
+def unseen(
+    samples: Sequence[Sample],
+    seen: Container[Sample],
+    covers: Callable[[Sample], bool],
+    split: str | None = None,
+    *,
+    quiet: bool = False,
+) -> list[Sample]:
+    """The samples that are not `seen`, with a notice of the others. Empty if the task `covers` none of them."""
+    kept = [sample for sample in samples if sample not in seen]
+    if len(kept) < len(samples) and not quiet:
+        notice(
+            f"The model has seen {len(samples) - len(kept):,} of the {counted(len(samples), 'sample')}"
+            f"{f' in `{split}`' if split else ''}, or a copy, a related picture or a member of the same group."
+            f"{' The accuracy leaves them out.' if kept else ''}"
+        )
+    return kept if any(map(covers, kept)) else []

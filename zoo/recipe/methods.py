@@ -1,0 +1,108 @@
+"""The two ways to fit weights, `Solve` and `Steps`, and the `[training]` table that chooses between them."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from zoo.graph.specs.configuration import Activation, Init, Optimizer, Probability
+from zoo.options import Options
+
+Share: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
+
+
+Schedule: TypeAlias = Literal["constant", "cosine", "one_cycle", "linear"]
+
+
+class Augmentation(Options):
+    """Random changes to each training picture. Sizes are shares of the picture's side."""
+
+    flip: bool = False
+    shift: Probability = 0.0
+    zoom: Probability = 0.0
+    rotate: Annotated[float, Field(ge=0, le=180)] = 0.0
+    """In degrees, either way."""
+    lighting: Probability = 0.0
+    """The greatest change to brightness and to contrast."""
+    erase: Probability = 0.0
+
+    def __bool__(self) -> bool:
+        return any(value for _, value in self)
+
+
+class Rates(Options):
+    """Peak learning rates, for layers that start from random weights and for those that were trained before."""
+
+    new: NonNegativeFloat | None = None
+    trained: NonNegativeFloat | None = None
+
+
+class Solve(Options):
+    """The output layer alone is fitted, to its optimum, on features that are computed once."""
+
+    penalty: NonNegativeFloat | None = None
+    """The L2 strength. None chooses it by cross-validation."""
+    largest_batch: PositiveInt | None = None
+    """Of the frozen layers."""
+
+
+class _FixedSteps(Options):
+    """The settings of `Steps` whose defaults are the same for every network."""
+
+    momentum: Probability = 0.9
+    epoch_rates: tuple[NonNegativeFloat, ...] = ()
+    """A learning rate for each epoch, in place of `learning_rate` and `schedule`. The last one repeats."""
+    layer_rates: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    """Learning rates by the name of a vertex or of a container."""
+    label_smoothing: Probability = 0.0
+    patience: PositiveInt | None = None
+    """Stop after so many epochs that did not beat the best one."""
+    keep: Literal["accuracy", "loss", "last"] = "accuracy"
+    validation: Share = 0.15
+    """The share of the training samples that chooses the epoch, where `valid` can't."""
+    solve_head: bool = True
+    """Solve a new linear head on pretrained features, instead of starting it from random weights."""
+
+
+class Steps(_FixedSteps):
+    """All that is not frozen is fitted by minibatches. `zoo.fit.defaults` fills in what a recipe leaves open."""
+
+    optimizer: Optimizer
+    learning_rate: Rates
+    schedule: Schedule | None
+    """None beside `epoch_rates`."""
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    weight_decay: NonNegativeFloat
+    epsilon: PositiveFloat | None
+    """None for an optimiser that has none."""
+    augment: Augmentation
+
+
+class Training(_FixedSteps):
+    """A recipe's `[training]` table. A setting that is None gets a value that suits the network."""
+
+    optimizer: Optimizer | None = None
+    learning_rate: NonNegativeFloat | Rates | None = None
+    schedule: Schedule | None = None
+    epochs: PositiveInt | None = None
+    epsilon: PositiveFloat | None = None
+    augment: Augmentation | None = None
+    batch_size: PositiveInt | None = None
+    l2: NonNegativeFloat | None = None
+    """The penalty of `Solve`, or the weight decay of `Steps`."""
+    balanced: bool = True
+    """Give every label the same total weight."""
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    activation: Activation | None = None
+    """With `init`, `dropout` and `seed`, the configuration of the recipe's edits."""
+    init: Init | None = None
+    dropout: Probability | None = None
+    seed: NonNegativeInt | None = None
+
+    @property
+    def asks_for_steps(self) -> bool:
+        """Whether a setting that only `Steps` has is not at its default."""
+        return not STEPS_ONLY.isdisjoint(self.model_dump(exclude_defaults=True))
+
+
+STEPS_ONLY = (Steps.model_fields.keys() & Training.model_fields.keys()) - {"batch_size"}

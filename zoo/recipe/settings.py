@@ -1,0 +1,88 @@
+"""Every setting of a run."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+)
+
+from zoo.graph.specs.edits import Edit
+from zoo.options import Choice, Options
+from zoo.recipe.methods import Share, Training
+
+_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping | Choice) else value)
+
+
+def _read_bands(value: Any) -> Any:
+    bands = value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+    if isinstance(bands, list | tuple) and len(bands) not in (0, 1, 3):
+        raise ValueError("give three bands, as in 3,2,1, or one")
+    return bands
+
+
+class Recipe(Options):
+    description: str = ""
+    data: str | None = None
+    """A path, relative to the recipe file, or a dataset's name."""
+    dataset: Choice | None = None
+    """The plugin that reads `data`. By default it is chosen by what `data` looks like."""
+    label: str | None = None
+    """The column of a list or a table that holds the labels."""
+    reader: dict[str, Any] | None = None
+    """How the run's own data was read. Its options apply to other data wherever they can."""
+    task: Literal["classification"] | None = None
+    """Without it, labels that look like tags or measurements are refused."""
+    bands: Annotated[tuple[PositiveInt, ...], BeforeValidator(_read_bands)] = ()
+    """Three bands, as red, green and blue, or one, as grey."""
+    page: PositiveInt | None = None
+    limit: Annotated[int, Field(ge=2)] | None = None
+    """Use at most this many samples of each split."""
+    holdout: Share | None = None
+    """The share that is set aside to measure accuracy, for data with no `test` or `valid` split."""
+    join_valid: bool = False
+    """Treat `valid` as part of `train`."""
+    group: str | None = None
+    find_related: bool = True
+    """False looks for copies alone, as published figures on a benchmark's own splits do."""
+    backbone: Choice | None = None
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    """Width and height."""
+    preprocess: Annotated[tuple[Choice, ...], _OneOrMore] = ()
+    edits: tuple[Edit, ...] = ()
+    head: Choice | None = None
+    freeze: Annotated[tuple[str, ...], _OneOrMore] = ()
+    """Vertices that are frozen with all that comes before them, or "none"."""
+    seed: NonNegativeInt = Field(default=0, lt=2**32)
+    unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.025
+    """The share of ordinary samples that may be called unknown."""
+    min_recall: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default_factory=dict)
+    training: Training = Training()
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _read_size(cls, size: Any) -> Any:
+        if not isinstance(size, str | int):
+            return size
+        if not (match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+))?\s*(?:px)?", str(size))):
+            raise ValueError(
+                f"{size!r} is not a size. Give pixels, as in 224, or width and height, as in 320x240"
+            )
+        return match[1], match[2] or match[1]
+
+    @property
+    def source(self) -> str:
+        """What messages call the data."""
+        return self.data or self.run_name
+
+    @property
+    def run_name(self) -> str:
+        """What the run's folder is called, going by its data."""
+        path = Path(self.data or (self.dataset.name if self.dataset else "model")).expanduser().resolve()
+        return (path.name if path.is_dir() else path.name.split(".")[0]).lstrip(".") or "model"

@@ -1,0 +1,1 @@
+"""Running an exported file on onnxruntime. Nothing here imports torch."""

@@ -1,0 +1,145 @@
+"""Refuses labels that are not classes. Each sign gives its evidence as a phrase, or an empty string."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.data.samples import Dataset, Sample
+from zoo.data.sources.names import LABEL_COLUMNS, words
+from zoo.data.sources.numbers import is_number
+from zoo.data.sources.sheets import plain
+from zoo.errors import UsageError
+from zoo.text import counted, some
+
+# Below this share, pictures with two labels are slips, which the audit reports.
+_TAGGED_SHARE = 0.02
+_FEW_VALUES = 10
+_LIST = re.compile(r".+[;|].+|[\[({].+(,|' '| \d).*[\])}]|\d+( \d{1,2})+|\d{1,2}(, ?\d{1,2}){2,}")
+_PUNCTUATION = re.compile(r"\s*[,+&/]\s*")
+_SPACES = re.compile(r"[ _]+(?:and[ _]+)?")
+_QUANTITY = re.compile(r"([$€£¥]?) ?([-+]?\d+(?:[., ]\d{3})*(?:[.,]\d+)?(?:e[-+]?\d\d?)?) ?([^\d\s_]{0,6})")
+_QUANTITY_NAMES = set(
+    "age ages amount angle area bmi cost count counts days depth diameter distance duration height "
+    "income length mass months num percent price quantity salary temperature thickness volume weight "
+    "width years yield".split()
+)
+_CLASS_NAMES = set("band bin bracket category class code group id level range type".split())
+
+
+def check_classes(dataset: Dataset, source: str) -> None:
+    """Refuse labels that are tags, measurements or ids. `source` is what the user calls the data."""
+    counts = Counter(sample.label for sample in dataset.train if sample.label is not None)
+    column = str(dataset.reader.get("label") or "")
+    if evidence := several_rows(dataset.train) or joined_tags(counts):
+        problem = f"look like several tags for each sample: {evidence}. Such labels are not supported yet"
+    elif evidence := measurements(counts, column):
+        problem = f"look like measurements, not classes: {evidence}. Predicting a number is not supported yet"
+    elif evidence := unrepeated(counts, column):
+        problem = f"look like ids or free text, not classes: {evidence}"
+    else:
+        return
+    origin = f", from {dataset.labelled_by}," if dataset.labelled_by else ""
+    other = " For another column, give `--label COLUMN`." if column else ""
+    raise UsageError(
+        f"The labels of {source}{origin} {problem}. "
+        f"If they really are classes, give `--task classification`.{other}"
+    )
+
+
+def several_rows(samples: Sequence[Sample]) -> str:
+    """Pictures that are listed once for each of their tags."""
+    labels = defaultdict(set)
+    for sample in samples:
+        if isinstance(sample.source, Path) and sample.label is not None:
+            labels[str(sample.source)].add(sample.label)
+    tagged = {source for source, own in labels.items() if len(own) > 1}
+    if len(tagged) < max(2, _TAGGED_SHARE * len(labels)):
+        return ""
+    first = next(sample for sample in samples if str(sample.source) in tagged)
+    tags = _quoted(labels[str(first.source)])
+    return f"{counted(len(tagged), 'picture')} have more than one label, such as {first.id} ({tags})"
+
+
+def joined_tags(labels: Collection[str]) -> str:
+    """Labels such as `rust;scab`, or `rust scab` beside `rust` and `scab`."""
+    joined = (
+        [label for label in labels if _LIST.fullmatch(label)]
+        or _combinations(labels, _PUNCTUATION, punctuated=True)
+        or _combinations(labels, _SPACES, punctuated=False)
+    )
+    return f"they include {_quoted(joined)}" if joined else ""
+
+
+def _combinations(labels: Collection[str], separator: re.Pattern[str], *, punctuated: bool) -> list[str]:
+    """The labels of several parts, if those parts behave as tags do and not as the words of a name."""
+    parts = {label: [part for part in separator.split(label.casefold()) if part] for label in labels}
+    joined = {label: own for label, own in parts.items() if len(set(own)) > 1}
+    alone = {own[0] for own in parts.values() if len(own) == 1}
+    orders = Counter(frozenset(own) for own in joined.values())
+    enough = any if punctuated and not all(map(is_number, labels)) else all  # `0,5` may be a half.
+    # A set of a thousand names has a `baseball bat` beside `baseball` and `bat`, so a few prove nothing.
+    made_up = [
+        label
+        for label, own in joined.items()
+        if orders[frozenset(own)] > 1 or enough(p in alone for p in own)
+    ]
+    if 4 * len(made_up) >= len(joined):
+        return made_up
+    # `red apple` and `green pear` recombine too, but each of their words keeps its place.
+    uses = Counter(part for own in parts.values() for part in set(own))
+    reused = sum(count > 1 for count in uses.values()) >= 0.75 * len(uses)
+    moves = {own[0] for own in joined.values()} & {part for own in joined.values() for part in own[1:]}
+    return list(joined) if reused and moves and (punctuated or len(labels) > len(uses)) else []
+
+
+def measurements(counts: Mapping[str, int], column: str) -> str:
+    """Numbers that say how much, such as ages, where class ids only say which."""
+    matches = {label: match for label in counts if (match := _QUANTITY.fullmatch(label))}
+    if len(matches) < max(3, 0.8 * len(counts)) or len({(m[1], m[3]) for m in matches.values()}) > 2:
+        return ""
+    order = sorted(matches, key=lambda label: _amount(matches[label][2]))
+    values = np.array([_amount(matches[label][2]) for label in order])
+    name = set(words(column))
+    named = name & _QUANTITY_NAMES and not name & _CLASS_NAMES
+    if named or _spread_like_quantities(values, np.array([counts[label] for label in order])):
+        return f"they are {len(order):,} different numbers, from {order[0]} to {order[-1]}"
+    return ""
+
+
+def _amount(text: str) -> float:
+    return float(re.sub(r"[., ](?=\d{3}[., ])| |,(?=\d{3}$)", "", text).replace(",", "."))
+
+
+def _spread_like_quantities(values: NDArray[np.float64], counts: NDArray[np.int64]) -> bool:
+    """`values` are in rising order."""
+    whole = bool((values % 1 == 0).all())
+    span = values[-1] - values[0] + 1
+    density = len(values) / span
+    numbered = whole and density >= 0.7 and (abs(values[0]) <= 1 or (values[0] > 99 and values[0] % 100 <= 1))
+    if len(values) <= _FEW_VALUES:
+        return not numbered and len(values) >= 5 and bool(counts.mean() < 1.5)
+    if not numbered:  # Codes, or some classes of a larger set, lie far apart and each has several samples.
+        return not (whole and density < 0.5 and np.median(counts) >= 4)
+    # Counts of things crowd around their mean, while a class id says nothing of how common the class is.
+    mean = np.average(values, weights=counts)
+    deviation = np.sqrt(np.average((values - mean) ** 2, weights=counts))
+    central = 0.25 < (mean - values[0]) / span < 0.75 and counts.max() < 0.3 * counts.sum()
+    return bool(central and deviation < 0.75 * span / np.sqrt(12))
+
+
+def unrepeated(counts: Mapping[str, int], column: str) -> str:
+    """Labels that nearly all occur once, in a column whose name does not vouch for them."""
+    if not column or words(column) == ["column"] or plain(column) in LABEL_COLUMNS:
+        return ""
+    once = [label for label, count in counts.items() if count == 1]
+    if len(once) <= max(_FEW_VALUES, 0.9 * len(counts)):
+        return ""
+    return f"{len(once):,} of them occur only once, such as {_quoted(once)}"
+
+
+def _quoted(labels: Collection[str]) -> str:
+    return some([repr(label) for label in sorted(labels)], 3)

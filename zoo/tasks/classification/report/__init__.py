@@ -1,0 +1,1 @@
+"""A classifier's results as sentences, charts and sections of the page."""

@@ -1,0 +1,151 @@
+"""Classification as a `Task`: softmax regression when solved, and cross-entropy by minibatches."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zoo.data.samples import Dataset, Sample
+from zoo.errors import UsageError, did_you_mean
+from zoo.graph.network import Network
+from zoo.progress import notice
+from zoo.protocols import OwnLoss
+from zoo.recipe.methods import Steps
+from zoo.recipe.settings import Recipe
+from zoo.tasks.classification.calibration import calibrated_scores, class_weights, fit_temperature
+from zoo.tasks.classification.decision import ClassDecision
+from zoo.tasks.classification.interpreter import ClassInterpreter
+from zoo.tasks.classification.metrics import Epoch, Evaluation, accuracy_of, confusion_matrix, mean_figures
+from zoo.tasks.classification.solver import solve
+from zoo.tasks.classification.suspects import suspect_labels
+from zoo.tasks.task import Decision, Evidence, Objective, Scores, Solution
+from zoo.text import counted, some
+
+_LARGEST_EPOCH_MATRIX = 20
+
+
+class Classification:
+    default_head: ClassVar[str] = "linear"
+
+    def __init__(self, interpreter: ClassInterpreter, recipe: Recipe) -> None:
+        self.interpreter, self.classes = interpreter, interpreter.labels
+        self._recipe, self._balanced = recipe, recipe.training.balanced
+
+    def targets(self, samples: Sequence[Sample]) -> Tensor:
+        return torch.tensor(list(map(self.interpreter.position, samples)), dtype=torch.long)
+
+    def stratum(self, sample: Sample) -> Hashable:
+        return sample.label
+
+    def check_data(self, dataset: Dataset, source: str) -> None:
+        if len(dataset.classes) < 2:
+            has = (
+                f"only one class, {dataset.classes[0]!r}"
+                if dataset.classes
+                else "no readable training samples"
+            )
+            cause = f" {dataset.skipped[-1].path}: {dataset.skipped[-1].reason}." if dataset.skipped else ""
+            raise UsageError(
+                f"{source} has {has}.{cause} A classifier needs two classes or more, each in a folder of its own."
+            )
+        counts = Counter(sample.label for sample in dataset.train)
+        if strays := counts.pop(None, 0):
+            notice(f"Left out of training: {counted(strays, 'sample')} of no class.")
+        if small := [f"{label} ({count})" for label, count in counts.items() if count <= 2]:
+            notice(
+                f"These classes have only one or two samples: {some(small)}. They are learnt, but their accuracy can "
+                "hardly be measured."
+            )
+        for label in self._recipe.min_recall.keys() - set(self.classes):
+            raise UsageError(
+                f"--min-recall names {label!r}, which is not a class.{did_you_mean(label, self.classes)}"
+            )
+
+    @torch.no_grad()
+    def check_network(self, network: Network) -> None:
+        if network.output_shapes[0] != (len(self.classes),):
+            raise UsageError(
+                f"The network's output {network.outputs[0]!r} has shape {network.output_shapes[0]}, and the data has "
+                f'{len(self.classes)} classes. Give it a head of that width, as with `--head linear` or head="linear".'
+            )
+        if network.backbone is None:
+            outputs = network.eval()(torch.randn(2, *network.input_shapes[0]))
+            if (outputs >= 0).all() and torch.allclose(outputs.sum(1), torch.ones(2)):
+                raise UsageError(
+                    "The network ends in a softmax, and training needs logits. Take it off with `remove_vertex`, or "
+                    "use `replace_head`. The exported file gets its own."
+                )
+
+    def solve(
+        self, features: Tensor, targets: Tensor, folds: Tensor, penalty: float | None, device: torch.device
+    ) -> Solution:
+        return solve(
+            features, targets, len(self.classes), folds, balanced=self._balanced, l2=penalty, device=device
+        )
+
+    def output_scale(self, held_out: Scores) -> float:
+        return fit_temperature(held_out.outputs, held_out.targets, self._balanced).value
+
+    def objective(
+        self, head: nn.Module, train_targets: Tensor, settings: Steps, device: torch.device
+    ) -> Objective:
+        weights = class_weights(train_targets, len(self.classes), self._balanced)
+        # A head's own loss takes no weights, so its classes are balanced by how often they are drawn.
+        own_loss, draws = (head.loss, weights[train_targets]) if isinstance(head, OwnLoss) else (None, None)
+        return _CrossEntropy(weights.to(device), self._balanced, settings.label_smoothing, own_loss, draws)
+
+    def calibrate(self, evidence: Evidence) -> Decision:
+        return ClassDecision(evidence, self.interpreter, self._recipe)
+
+    def suspects(self, evidence: Evidence) -> Evaluation:
+        return suspect_labels([calibrated_scores(evidence, self._balanced)], self.classes)
+
+
+@dataclass
+class _CrossEntropy:
+    """An `Objective`."""
+
+    weights: Tensor
+    balanced: bool
+    smoothing: float
+    own_loss: Callable[[Tensor, Tensor], Tensor] | None
+    sample_weights: Tensor | None
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.own_loss:
+            return self.own_loss(outputs, targets)
+        losses = functional.cross_entropy(outputs, targets, reduction="none", label_smoothing=self.smoothing)
+        return (losses * self.weights[targets]).mean()
+
+    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (outputs.argmax(1) == targets).float().mean()
+
+    def epoch(self, number: int, seconds: float, steps: Tensor, validation: Scores | None) -> Epoch:
+        losses, accuracies = steps.tolist()
+        epoch = Epoch(number, seconds=seconds, step_losses=losses, step_accuracies=accuracies)
+        if losses:
+            epoch = replace(epoch, train_loss=fmean(losses), train_accuracy=fmean(accuracies))
+        if validation is None:
+            return epoch
+        (_, targets, logits), classes = validation, len(self.weights)
+        confusion = confusion_matrix(targets.numpy(), logits.argmax(1).numpy(), classes)
+        figures: dict[str, Any] = {
+            "loss": functional.cross_entropy(
+                logits, targets, class_weights(targets, classes, self.balanced)
+            ).item(),
+            "accuracy": accuracy_of(confusion),
+            "confusion": confusion.tolist() if classes <= _LARGEST_EPOCH_MATRIX else None,
+            **mean_figures(confusion),
+        }
+        return replace(epoch, **figures)
+
+    def restored(self, record: Mapping[str, Any]) -> Epoch:
+        return Epoch(**record)
+
+    def merit(self, epoch: Epoch) -> float:
+        return (epoch.recall if self.balanced else epoch.accuracy) or 0

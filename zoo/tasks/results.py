@@ -1,0 +1,87 @@
+"""What measuring finds: all that `metrics.json` and `report.html` are made from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from zoo.data.audit.survey import Sets, Survey
+from zoo.data.samples import Sample, Skipped
+from zoo.inputs.pictures import Pictures
+from zoo.runtime.metadata import Metadata
+
+if TYPE_CHECKING:
+    from zoo.tasks.interpreter import Epoch, Evaluation
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What is wrong with the data. `Survey` describes the four kinds of set."""
+
+    unreadable: Sequence[Skipped] = ()
+    duplicates: Sets = ()
+    conflicts: Sets = ()
+    leaks: Sets = ()
+    suspects: Evaluation | None = None
+    """The model's answers for the samples whose labels are probably wrong."""
+    related: Sets = ()
+    notices: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, survey: Survey, suspects: Evaluation | None, notices: Sequence[str] = ()) -> Self:
+        sets = survey.duplicates, survey.conflicts, survey.leaks
+        return cls(survey.dataset.skipped, *sets, suspects, survey.related, notices)
+
+    def as_dict(self) -> dict[str, Any]:
+        sets = {name: getattr(self, name) for name in ("duplicates", "conflicts", "leaks", "related")}
+        return {
+            "unreadable": [asdict(item) for item in self.unreadable],
+            **{name: [[sample.id for sample in members] for members in own] for name, own in sets.items()},
+            "notices": list(self.notices),
+            "suspect_labels": self.suspects.as_suspects() if self.suspects else [],
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    name: str
+    metadata: Metadata
+    train: Sequence[Sample]
+    """The samples that the weights were fitted on."""
+    evaluation: Evaluation
+    """The headline figures. Its `split` says what they were measured on."""
+    method: str
+    """How the samples were split and the weights fitted, in a sentence or two."""
+    audit: Audit
+    notices: Sequence[str]
+    epochs: Sequence[Epoch] = ()
+    """Empty for a head that was solved."""
+    kept_epoch: int | None = None
+    trainable_parameters: int
+    parity: float
+    """The largest difference between the file's first output and PyTorch's."""
+    device: str
+    extras: dict[str, Any] = field(default_factory=dict)
+    """Further entries for `metrics.json`."""
+
+    def as_dict(self) -> dict[str, Any]:
+        model_input = self.metadata.input
+        return {
+            **self.evaluation.as_dict(),
+            "measured_on": self.evaluation.split,
+            "method": self.method,
+            "size": max(model_input.shape[:2]) if isinstance(model_input, Pictures) else None,
+            "backbone": self.metadata.backbone,
+            "licence": self.metadata.licence,
+            "training_samples": len(self.train),
+            "trainable_parameters": self.trainable_parameters,
+            "skipped": [asdict(item) for item in self.audit.unreadable],
+            "audit": self.audit.as_dict(),
+            "notices": list(self.notices),
+            "epochs": [asdict(epoch) for epoch in self.epochs],
+            "kept_epoch": self.kept_epoch,
+            "parity": self.parity,
+            "device": self.device,
+            **self.extras,
+        }
