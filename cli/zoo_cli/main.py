@@ -1,5 +1,6 @@
 """The command group. Commands import the library only when they run, so that `--help` is instant."""
 
+import atexit
 import gc
 import io
 import sys
@@ -69,6 +70,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
     warnings.filterwarnings("ignore", module="PIL")  # of flaws in files that decode all the same
     gc.set_threshold(50_000)  # the default makes hundreds of useless collections while torch is imported
+    atexit.register(gc.freeze)  # spares a last collection of all that was imported, which takes a second
     if sys.argv[1:2] == ["train"]:
         keep_freed_memory()
     zoo()
