@@ -1,4 +1,5 @@
 from .api.check import check as check
+from .api.compare import compare as compare
 from .api.evaluate import evaluate as evaluate
 from .api.explain import Explanation as Explanation
 from .api.explain import explain as explain
@@ -44,3 +45,4 @@ from .protocols import lazy as lazy
 from .recipe.settings import Recipe as Recipe
 from .tasks.classification.interpreter import Prediction as Prediction
 from .tasks.classification.metrics import Evaluation as Evaluation
+from .tasks.ranking import Ranking as Ranking

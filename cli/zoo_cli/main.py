@@ -11,7 +11,7 @@ import click
 
 from zoo.errors import UsageError, ZooError
 from zoo.text import one_line
-from zoo_cli import inspecting, predicting, training
+from zoo_cli import comparing, inspecting, predicting, training
 from zoo_cli.memory import keep_freed_memory
 from zoo_cli.pipes import outlive_readers
 
@@ -51,6 +51,7 @@ for command in (
     training.train,
     predicting.predict,
     predicting.evaluate,
+    comparing.compare,
     predicting.export,
     training.check,
     predicting.explain,

@@ -1,10 +1,11 @@
 """Which samples of some data a finished model is measured on. Nothing here imports torch."""
 
 import os
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from zoo.data.audit.survey import Survey, survey_pictures
 from zoo.data.samples import Dataset, Sample
@@ -20,6 +21,9 @@ from zoo.recipe.files import resolve_recipe
 from zoo.recipe.settings import Recipe
 from zoo.runtime.model_file import ModelFile
 from zoo.text import some
+
+Audits: TypeAlias = dict[Hashable, Survey]
+"""Surveys of given data together with training data, kept for other models that learnt from the same."""
 
 
 @dataclass(frozen=True)
@@ -45,58 +49,91 @@ def select(
     DATA is read as the model's own was, unless the recipe's keys in `reading` say otherwise. None is the model's own.
     """
     own = own_recipe(file)
-    inherited = own.model_dump(include={"reader", "group", "find_related"}) if own else {}
-    recipe = own if own and data is None else resolve_recipe(Recipe(**inherited), {"data": data, **reading})
+    recipe = own if own and data is None else reading_recipe(own, data, **reading)
     prepared = prepare(recipe, file.metadata)
-    survey, dataset, covers = prepared.survey, prepared.dataset, prepared.interpreter.covers
+    dataset, covers = prepared.dataset, prepared.interpreter.covers
+    names = splits_to_try(dataset, split, recipe.source, file.labels)
+    seen = seen_by(file, own, recipe, prepared)
+    whole = not (dataset.valid or dataset.test)
+    for name in names:
+        if samples := unseen(dataset.splits[name], seen, covers, None if whole else name):
+            return Selection(prepared, samples, split_title(dataset, name, len(samples)), seen=False)
+    samples = list(dataset.splits[names[0]])
+    return Selection(
+        prepared, samples, split_title(dataset, names[0], len(samples)), seen=not seen.isdisjoint(samples)
+    )
+
+
+def reading_recipe(own: Recipe | None, data: str | os.PathLike[str] | None, **reading: Any) -> Recipe:
+    """The recipe that reads DATA as a model's own was read, unless the keys in `reading` say otherwise."""
+    inherited = own.model_dump(include={"reader", "group", "find_related"}) if own else {}
+    return resolve_recipe(Recipe(**inherited), {"data": data, **reading})
+
+
+def splits_to_try(dataset: Dataset, split: str | None, source: str, labels: Sequence[str]) -> list[str]:
+    """The splits that a model with these labels could be measured on, best first. None at all is an error."""
     names = [name for name in ([split] if split else ["test", "valid", "train"]) if dataset.splits.get(name)]
     if not names:
         reason = f" {dataset.skipped[-1].path}: {dataset.skipped[-1].reason}." if dataset.skipped else ""
         raise UsageError(
-            f"{recipe.source} has no labelled {f'{split!r} ' if split else ''}samples that can be read.{reason} "
+            f"{source} has no labelled {f'{split!r} ' if split else ''}samples that can be read.{reason} "
             "Use `zoo predict` for unlabelled ones."
         )
-    labels = {sample.label for sample in dataset.splits[names[0]] if sample.label is not None}
-    if labels and labels.isdisjoint(file.labels):
+    given = {sample.label for sample in dataset.splits[names[0]] if sample.label is not None}
+    if given and given.isdisjoint(labels):
         raise UsageError(
-            f"None of the labels of {recipe.source} ({some(sorted(labels))}) is one of the model's "
-            f"({some(file.labels)}). Labels are matched by name."
+            f"None of the labels of {source} ({some(sorted(given))}) is one of the model's "
+            f"({some(labels)}). Labels are matched by name."
         )
-    if own and (folder := ModelFolder(file.path.parent)).samples.is_file():
-        record = Record(folder)
-        seen = record.seen(survey)
-        if recipe.find_related and isinstance(prepared.input, Pictures) and not record.is_all_in(survey):
-            seen |= _related_to_own_data(survey, own, record)
-    else:
-        seen = _presumed_seen(survey, recipe, own)
-    whole = not (dataset.valid or dataset.test)
-    for name in names:
-        if samples := unseen(dataset.splits[name], seen, covers, None if whole else name):
-            held_out = name == "train" and len(samples) < len(dataset.train)
-            return Selection(
-                prepared, samples, "holdout" if held_out else "all" if whole else name, seen=False
-            )
-    samples = list(dataset.splits[names[0]])
-    return Selection(prepared, samples, "all" if whole else names[0], seen=not seen.isdisjoint(samples))
+    return names
 
 
-def _related_to_own_data(given: Survey, own: Recipe, record: Record) -> set[Sample]:
+def split_title(dataset: Dataset, name: str, unseen_count: int) -> str:
+    """What results call the unseen samples of a split."""
+    if name == "train" and unseen_count < len(dataset.train):
+        return "holdout"
+    return name if dataset.valid or dataset.test else "all"
+
+
+def seen_by(
+    file: ModelFile,
+    own: Recipe | None,
+    recipe: Recipe,
+    prepared: Data,
+    name: str = "The file",
+    audits: Audits | None = None,
+) -> set[Sample]:
+    """The prepared samples that a model has seen, in any form. `name` is what a notice calls the model."""
+    survey = prepared.survey
+    if not (own and (folder := ModelFolder(file.path.parent)).samples.is_file()):
+        return _presumed_seen(survey, recipe, own, name)
+    record = Record(folder)
+    seen = record.seen(survey)
+    if recipe.find_related and isinstance(prepared.input, Pictures) and not record.is_all_in(survey):
+        seen |= _related_to_own_data(survey, own, record, {} if audits is None else audits)
+    return seen
+
+
+def _related_to_own_data(given: Survey, own: Recipe, record: Record, audits: Audits) -> set[Sample]:
     """The record holds no pixels, so new versions of training pictures are sought where those still lie."""
     if not (own.data and Path(own.data).exists()):
         return set()
     samples = given.dataset.samples
+    key = id(given), Path(own.data).resolve(), own.model_dump_json(include={"dataset", "label", "reader"})
     with hushed(True), collected_notices(), suppress(ZooError):
-        read = read_dataset(own.data, own.dataset, label=own.label, like=own.reader)
-        # Groups that the given data's own survey made are left behind.
-        numbered = [Sample(str(index), sample.source, sample.label) for index, sample in enumerate(samples)]
-        both = survey_pictures(
-            Dataset([*read.train, *read.valid], test=numbered), None, given.decoding, settle=False
-        )
+        if key not in audits:
+            read = read_dataset(own.data, own.dataset, label=own.label, like=own.reader)
+            # Groups that the given data's own survey made are left behind.
+            numbered = [Sample(str(index), each.source, each.label) for index, each in enumerate(samples)]
+            audits[key] = survey_pictures(
+                Dataset([*read.train, *read.valid], test=numbered), None, given.decoding, settle=False
+            )
+        both = audits[key]
         return {samples[int(sample.id)] for sample in record.seen(both).intersection(both.dataset.test)}
     return set()
 
 
-def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None) -> set[Sample]:
+def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None, name: str) -> set[Sample]:
     """With no record, a training split counts as learnt, as does the data that the model's recipe names."""
     dataset = survey.dataset
     given, trained = (
@@ -108,6 +145,6 @@ def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None) -> set[Sa
     if is_own or dataset.valid or dataset.test:
         return survey.seen(dataset.train)
     notice(
-        "The file has no record of its training samples beside it. Any that are among these raise the figures."
+        f"{name} has no record of its training samples beside it. Any that are among these raise the figures."
     )
     return set()

@@ -13,6 +13,7 @@ from zoo.runtime.model_file import ModelFile, Outputs
 from zoo.tasks.classification.comparison import Comparison
 from zoo.tasks.classification.interpreter import ClassInterpreter, Prediction
 from zoo.tasks.classification.metrics import Epoch, Evaluation
+from zoo.tasks.marks import Mark
 
 if TYPE_CHECKING:
     from zoo.recipe.settings import Recipe
@@ -64,6 +65,9 @@ class Interpreter(Protocol):
         """How strongly one sample's outputs speak for a label, without bounds. `explain` draws its changes."""
 
     def evaluate(self, file: ModelFile, samples: Sequence[Sample], split: str) -> Evaluation: ...
+
+    def marks(self, evaluation: Evaluation) -> dict[Sample, Mark]:
+        """How well each scored sample was answered. `zoo.compare` ranks models by these."""
 
     def headline(self, evaluation: Evaluation) -> str: ...
 

@@ -16,6 +16,7 @@ from zoo.runtime.model_file import ModelFile, Outputs
 from zoo.tasks.classification.comparison import Comparison
 from zoo.tasks.classification.metrics import Answer, Evaluation
 from zoo.tasks.classification.report.wording import headline
+from zoo.tasks.marks import Mark
 from zoo.text import counted, some
 
 if TYPE_CHECKING:
@@ -140,6 +141,13 @@ class ClassInterpreter:
         return Evaluation(
             self.labels, answers, skipped, file.provider, split=split, noun=file.metadata.input.noun
         )
+
+    def marks(self, evaluation: Evaluation) -> dict[Sample, Mark]:
+        """As in the accuracy, the best guess counts, whatever `unknown` says."""
+        return {
+            answer.sample: Mark(float(answer.rank == 0), self.labels[answer.predicted])
+            for answer in evaluation.scored
+        }
 
     def sections(self) -> tuple[str, dict[str, Any]]:
         from zoo.tasks.classification.report import confusion, plots, regions

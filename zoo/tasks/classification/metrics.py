@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Sample, Skipped
+from zoo.tasks.marks import Score
 
 _Z_95 = 1.959964
 _BINS = 15
@@ -164,6 +165,10 @@ class Evaluation:
         return self._share(answer.rank == 0 for answer in self.scored)
 
     @property
+    def score(self) -> Score:
+        return Score("accuracy", self.accuracy, is_share=True)
+
+    @property
     def interval(self) -> tuple[float, float]:
         """Wilson's, widened where related samples are right or wrong together."""
         return interval(int(self.confusion.trace()) / self._effect, self.count / self._effect)
@@ -239,7 +244,7 @@ class Evaluation:
     def as_dict(self) -> dict[str, Any]:
         return {
             "task": "classification",
-            "score": {"name": "accuracy", "value": self.accuracy},
+            "score": self.score.as_dict(),
             "accuracy": self.accuracy,
             "interval": self.interval,
             "count": self.count,
