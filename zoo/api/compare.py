@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from zoo.api.evaluate import _skipped_among
+from zoo.api.evaluate import skipped_among
 from zoo.api.predict import Predictor
 from zoo.data.samples import Sample, Skipped
 from zoo.errors import UsageError, ZooError
@@ -95,7 +95,7 @@ def _skipped(
     samples = [versions[0] for versions in chosen.samples]
     reasons = defaultdict[str, dict[str, str]](dict)
     for name, data, evaluation in zip(names, chosen.data, evaluations, strict=True):
-        for item in (*_skipped_among(samples, data.dataset), *evaluation.skipped):
+        for item in (*skipped_among(samples, data.dataset), *evaluation.skipped):
             reasons[item.path][name] = item.reason
     skipped = []
     for path, by_model in reasons.items():

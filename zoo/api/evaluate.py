@@ -45,7 +45,7 @@ def evaluate(
         evaluation = predictor.interpreter.evaluate(predictor, chosen.samples, chosen.split)
         evaluation = replace(
             evaluation,
-            skipped=[*_skipped_among(chosen.samples, chosen.data.dataset), *evaluation.skipped],
+            skipped=[*skipped_among(chosen.samples, chosen.data.dataset), *evaluation.skipped],
             seen=chosen.seen,
             one_scene=chosen.data.survey.one_scene,
             notices=list(notices),
@@ -67,7 +67,7 @@ def _files(data: str | os.PathLike[str], dataset: Dataset) -> Iterator[object]:
     yield from filter(is_sheet, Path(data).expanduser().rglob("*"))
 
 
-def _skipped_among(samples: Sequence[Sample], dataset: Dataset) -> list[Skipped]:
+def skipped_among(samples: Sequence[Sample], dataset: Dataset) -> list[Skipped]:
     """The files that were skipped, less those that lie in the folders of another split."""
     own = {Path(sample.id).parent for sample in samples}
     others = {Path(sample.id).parent for sample in dataset.samples} - own
