@@ -26,6 +26,10 @@ class Result:
     def last_json(self) -> Any:
         return json.loads(self.output.splitlines()[-1])
 
+    @property
+    def json_lines(self) -> list[Any]:
+        return list(map(json.loads, self.output.splitlines()))
+
 
 def measure(*command: object, cache: Path | None = None) -> Result:
     """Run a command. Unless `cache` is given, its feature cache starts empty."""

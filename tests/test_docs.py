@@ -23,7 +23,7 @@ from zoo_plugins.backbones.loading import weights
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("training", "recipes", "answers", "deployment", "plugins")),
+    *(f"docs/{name}.md" for name in ("training", "search", "recipes", "answers", "deployment", "plugins")),
 ]
 
 
@@ -43,7 +43,7 @@ def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
             for name in re.findall(r"def (test_\w+)", text):
                 names[name]()
         elif language == "toml" and "[project" not in text:
-            Path("example.toml").write_text(text)
+            Path("example.toml").write_text(text.replace("dinov2-small", tiny))
             zoo.train(recipe="example.toml", size=32)
         for line in text.splitlines() if language == "sh" else ():
             words, _, target = line.partition(" > ")

@@ -41,6 +41,7 @@ from .protocols import DatasetSpec as DatasetSpec
 from .protocols import HeadSpec as HeadSpec
 from .protocols import PreprocessorSpec as PreprocessorSpec
 from .protocols import RecipeSpec as RecipeSpec
+from .protocols import Rung as Rung
 from .protocols import lazy as lazy
 from .recipe.settings import Recipe as Recipe
 from .tasks.classification.interpreter import Prediction as Prediction

@@ -65,8 +65,10 @@ def status(text: str) -> None:
 
 
 def notice(text: str) -> None:
-    """Tell the user something about their data or model. Results keep the notices that were given on the way."""
-    _collected.get([]).append(text)
+    """Tell the user something about their data or model. A run says each notice once, and its results keep them."""
+    if text in (collected := _collected.get([])):
+        return
+    collected.append(text)
     status(f"Note: {text}")
     if not (_shown.get() or _hushed.get()):
         warnings.warn(one_line(text), ZooWarning, stacklevel=2)

@@ -1,16 +1,19 @@
 """What plugins hand to the library.
 
 A hook returns specs: light records with a name, an options class and a factory. Listing them must not
+from pydantic import PositiveFloat, PositiveInt
 import torch, so a factory that needs it imports it when called, or is wrapped in `lazy`.
 """
 
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from pydantic import PositiveFloat, PositiveInt
 
 from zoo.options import Choice, Options
 
@@ -60,6 +63,8 @@ class Backbone:
     licence: str = "unknown"
     fine_tune_rate: float | None = None
     """An AdamW learning rate that suits these weights. None leaves the choice to the library."""
+    layer_decay: float = 1.0
+    """The share of that rate which suits the first layer."""
     choice: Choice | None = None
     """A name and options that rebuild the architecture with no outside file. The registry fills it in
     with what was asked for, so only a backbone that is read from a file needs to set it."""
@@ -96,6 +101,17 @@ class PluginSpec:
     options: type[Options] = field(default=Options, kw_only=True)
 
 
+class Rung(Options):
+    """One way to train a backbone, for the search to try. The keys are a recipe's."""
+
+    size: PositiveInt | None = None
+    depths: PositiveInt | None = None
+    freeze: str | None = None
+    epochs: PositiveInt | None = None
+    cost: PositiveFloat = 1
+    """About how many times as long it takes as a frozen DINOv2-S at 168 px. Cheaper rungs are tried first."""
+
+
 @dataclass(frozen=True)
 class BackboneSpec(PluginSpec):
     factory: Callable[[Any, BackboneRequest], Backbone]
@@ -103,6 +119,8 @@ class BackboneSpec(PluginSpec):
     size: int | None = None
     """The default side in pixels, for listing."""
     licence: str = "unknown"
+    rungs: Sequence[Rung] = field(default=(), kw_only=True)
+    """The ways in which it takes part in a search that has a budget."""
 
 
 @dataclass(frozen=True)

@@ -179,9 +179,7 @@ def _check_run(**settings: Any) -> None:
 def _check_reloaded(model: Model, network: Network, file: Path) -> None:
     preprocessing = Preprocessing((), facts_of(network), Pictures())
     pixels = preprocessing.input.load(file)
-    logits, embedding = Scorer(network, network.output_layer).eval()(
-        preprocessing(torch.tensor(pixels)[None])
-    )
+    logits, embedding = Scorer(network).eval()(preprocessing(torch.tensor(pixels)[None]))
     (answer,) = model.predict(file)
     odds = (logits[:, 0] - logits[:, 1]) / model.metrics["temperature"]
     in_file = -np.diff(np.log(answer.probabilities.astype(np.float64) + 1e-45))

@@ -91,7 +91,9 @@ bands_option = click.option(
 )
 page_option = click.option("--page", type=int, help="Which page or frame of each file to use, from 1.")
 force_option = click.option("--force", is_flag=True, help="Replace a file that is not an earlier output.")
-backbone_option = click.option("--backbone", type=PLUGIN, help="A name or a path. [default: dinov2-small]")
+backbone_option = click.option(
+    "--backbone", type=PLUGIN, help="A name or a path. [default: dinov2-small; `train` may find a better one]"
+)
 head_option = click.option("--head", type=PLUGIN, help="[default: linear]")
 size_option = click.option("--size", metavar="PX|WxH", help="[default: the backbone's own]")
 recipe_option = click.option(

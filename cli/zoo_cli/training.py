@@ -2,16 +2,17 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import zoo
-from zoo.text import counted
+from zoo.text import counted, percent
 from zoo_cli import options
 from zoo_cli.classification import say_model
-from zoo_cli.output import say, say_json, say_lines
+from zoo_cli.output import say, say_json, say_lines, say_table
 
 
 def _read_recalls(
@@ -20,6 +21,26 @@ def _read_recalls(
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("Give a class and a share, as in defect=0.99.")
     return dict(pair.rsplit("=", 1) for pair in pairs)
+
+
+def say_candidates(candidates: Sequence[dict[str, Any]]) -> None:
+    if len(candidates) < 2:
+        return
+    first = candidates[0]
+
+    def row(each: dict[str, Any]) -> list[str]:
+        value = each["score"] and each["score"]["value"]
+        costs = [
+            "" if each[key] is None else f"{each[key]:.1f}"
+            for key in ("seconds", "megabytes", "milliseconds")
+        ]
+        name = f"{'*' if each['chosen'] else ' '} {each['backbone']}"
+        return [name, each["method"], each["size"], "stopped" if value is None else percent(value), *costs]
+
+    header = ("  candidate", "method", "size", first["score"]["name"], "seconds", "MB", "ms")
+    say_table(header, map(row, candidates), numbers_from=2)
+    say(f"* Chosen. All were scored on the same {counted(first['count'], 'held-out picture')}.")
+    say()
 
 
 @click.command()
@@ -31,6 +52,7 @@ def _read_recalls(
 @options.task_option
 @options.bands_option
 @options.page_option
+@click.option("--budget", metavar="TIME", help="Search for this long, as in 90s, 15m or 2h.")
 @options.backbone_option
 @options.head_option
 @click.option("--preprocess", type=options.PLUGIN, multiple=True, help="[default: stretch, normalise]")
@@ -63,9 +85,13 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     DATA is a folder with a subfolder for each class, an archive, a list of paths and labels, a table, or a
     dataset's name. Plugins take options after a colon.
 
+    Several candidates may be tried, and the best is kept. Naming a backbone, a head, --freeze or --epochs trains
+    just that.
+
     \b
     Examples:
       zoo train photos/ -o model
+      zoo train photos/ --budget 10m
       zoo train photos/ --backbone resnet18 --freeze layer3 --epochs 5
       zoo train scans/ --preprocess pad:fill=255 --size 224 --min-recall defect=0.99
     """
@@ -75,6 +101,7 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     if as_json:
         say_json({"model": str(model.path), **model.metrics})
     else:
+        say_candidates(model.metrics.get("candidates", ()))
         say_model(model)
 
 

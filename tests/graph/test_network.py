@@ -166,7 +166,7 @@ def test_a_network_does_not_keep_its_source_alive(vit):
 @pytest.mark.parametrize("kind", ["transformer", "convolutions"])
 def test_export_at_a_free_batch_size(vit, mixed, pictures, tmp_path, kind, dynamo):
     network = probe(vit if kind == "transformer" else GraphBuilder(mixed).set_outputs("pool").build())
-    both = Scorer(network, network.output_layer).eval()
+    both = Scorer(network).eval()
     free = {"dynamic_shapes": (({0: "batch"},),)} if dynamo else {"dynamic_axes": {"x": {0: "batch"}}}
     path = tmp_path / "model.onnx"
     torch.onnx.export(both, (pictures[:2],), path, input_names=["x"], dynamo=dynamo, opset_version=18, **free)

@@ -221,7 +221,7 @@ def test_replace_head_of_a_convolutional_classifier(pictures, layer):
     steps = [nn.Conv2d(3, 4, 3), nn.Conv2d(4, 9, 1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     backbone = zoo.Backbone(module=nn.Sequential(*steps), input_shape=(3, 6, 6), classifier="1")
     network = GraphBuilder(backbone).replace_head(layer).freeze_features().build()
-    logits, embedding = Scorer(network, network.output_layer).eval()(pictures)
+    logits, embedding = Scorer(network).eval()(pictures)
     assert trainable(network) == ["1"]
     torch.testing.assert_close(embedding, steps[0](pictures).mean((2, 3)))
     torch.testing.assert_close(logits, embedding @ network.output_layer.layer.weight.flatten(1).T)

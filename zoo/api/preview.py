@@ -31,7 +31,7 @@ def preview(
     choice = None if source is None else Choice.parse(source, "The backbone")
     trained = load(folder.path) if choice and (folder := ModelFolder.named(choice.name)) else None
     asked = resolve_recipe(recipe, settings if trained else {"backbone": source, **settings})
-    changed = recipe or classes or asked.head or asked.freeze or asked.edits or asked.data
+    changed = recipe or classes or asked.head or asked.freeze or asked.edits or asked.depths or asked.data
     if trained:
         head = DefaultHead("linear", classes or trained.output_shapes[0][0])
         return edited(asked, trained, head)[0] if changed else trained

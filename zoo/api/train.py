@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 from torch import nn
 
 from zoo.api.model import Model
-from zoo.fit.candidate import assemble
-from zoo.fit.fitting import fit
 from zoo.graph.network import Network
 from zoo.model_folder.destination import Destination
 from zoo.options import Choice
@@ -20,6 +19,8 @@ from zoo.preparation.prepare import prepare
 from zoo.progress import shown
 from zoo.recipe.files import resolve_recipe
 from zoo.recipe.settings import Recipe
+from zoo.search.clock import Clock
+from zoo.search.search import Search
 
 Plugin: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Choice
 """A plugin's name, or a mapping with its `name` and options."""
@@ -39,6 +40,7 @@ def train(
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | Mapping[str, float] | None = None,
+    budget: str | timedelta | None = None,
     label: str | None = None,
     group: str | None = None,
     seed: int | None = None,
@@ -49,6 +51,7 @@ def train(
 ) -> Model:
     """Train a model on `data`, and write its folder to `output`, or else under `runs`.
 
+    Unless the settings say what to train, several candidates may be tried, for as long as `budget` allows.
     The arguments from `backbone` to `seed`, and any further `settings`, are a recipe's keys, and win over `recipe`.
     `network` is a GraphBuilder's network, or any PyTorch module, to train in place of a backbone. A copy is trained.
     """
@@ -63,18 +66,19 @@ def train(
         "size": size,
     }
     named |= {"freeze": freeze, "epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    asked = resolve_recipe(recipe, {**named, "seed": seed, **settings})
+    asked = resolve_recipe(recipe, {**named, "budget": budget, "seed": seed, **settings})
+    clock = Clock(asked.budget)
     destination = Destination(output, asked.run_name, force)
     may_reuse = bool(output or recipe) and network is None  # the caller's own code may have changed
 
     with shown(progress), training_run(asked, destination, device, may_reuse=may_reuse) as run:
         prepared = prepare(asked)
-        candidate = assemble(asked, prepared, network)
-        if not run.is_done(candidate, prepared):
-            trained = fit(candidate, prepared, run.device)
+        search = Search(asked, prepared, network, run.device, clock)
+        if not run.is_done(search.key, prepared):
+            found = search.run()  # which fits each candidate
             if run.writes_model():
-                decision = candidate.task.calibrate(trained.evidence)
-                exported = export_onnx(trained, decision)
-                results = measure(exported, trained, decision, prepared)
-                save(run, exported, trained, decision, results, prepared)
+                decision = found.trained.candidate.task.calibrate(found.trained.evidence)
+                exported = export_onnx(found.trained, decision)
+                results = measure(exported, found, decision, prepared)
+                save(run, exported, found, decision, results, prepared)
     return Model(run.folder, device, run.metrics)

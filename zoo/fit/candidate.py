@@ -9,8 +9,6 @@ from typing import Any
 
 from torch import nn
 
-from zoo.data.audit.survey import Survey
-from zoo.data.pictures.geometry import Geometry
 from zoo.errors import UsageError
 from zoo.fit.defaults import choose_method
 from zoo.fit.device import Device
@@ -43,8 +41,6 @@ from zoo.recipe.settings import Recipe
 from zoo.tasks.task import Task
 from zoo.text import counted, some
 
-_MUCH_SHRUNK = 6
-
 
 @dataclass(frozen=True)
 class Candidate:
@@ -75,8 +71,13 @@ class Candidate:
         return hashlib.sha256(f"{self._digest} {data.digest} {device}".encode()).hexdigest()[:32]
 
 
-def assemble(recipe: Recipe, data: Data, own_network: nn.Module | None = None) -> Candidate:
-    """The candidate that a recipe describes. `own_network` takes the place of its backbone."""
+def assemble(
+    recipe: Recipe, data: Data, own_network: nn.Module | None = None, *, competing: bool = False
+) -> Candidate:
+    """The candidate that a recipe describes. `own_network` takes the place of its backbone.
+
+    One that is `competing` is validated on training samples, which its rivals can hold out too, whatever the splits.
+    """
     task = data.interpreter.task(recipe)
     _give_notice_of_flaws(data)
     task.check_data(data.dataset, recipe.source)
@@ -88,7 +89,6 @@ def assemble(recipe: Recipe, data: Data, own_network: nn.Module | None = None) -
     preprocessing = Preprocessing(recipe.preprocess, facts_of(network), data.input)
     preprocessing.channels_last = takes_channels_last(network)
     if isinstance(pictures := preprocessing.input, Pictures):
-        _give_notice_of_shrinking(data.survey, pictures.geometry)
         built["size"] = pictures.geometry.width, pictures.geometry.height
         if network.backbone is None and not recipe.preprocess:
             status("The network is given ImageNet's normalisation. `preprocess` names another.")
@@ -101,7 +101,7 @@ def assemble(recipe: Recipe, data: Data, own_network: nn.Module | None = None) -
     }
     built["preprocess"] = [with_defaults("preprocessors", choice) for choice in preprocessing.choices]
     recipe = updated(recipe, {**built, "task": data.interpreter.name, "reader": dict(data.dataset.reader)})
-    method, splits, chosen = choose_method(recipe, network, data, task)
+    method, splits, chosen = choose_method(recipe, network, preprocessing, data, task, competing=competing)
     return Candidate(updated(recipe, chosen), defaults | chosen, task, preprocessing, network, method, splits)
 
 
@@ -114,7 +114,7 @@ def _network(
         facts = facts_of(network)
         repeatable = facts.choice and not facts.preprocess_state and not blueprint(network)["own_modules"]
         backbone, edits = (facts.choice, network.edits) if repeatable else (OWN_NETWORK, ())
-        return network, {"backbone": backbone, "edits": edits, "head": None, "freeze": ()}
+        return network, {"backbone": backbone, "edits": edits, "depths": None, "head": None, "freeze": ()}
     choice = recipe.backbone or Choice(name=data.input.default_backbone)
     if folder := ModelFolder.named(choice.name):
         check_size_is_own(trained := load(folder.path), recipe, str(folder.path))
@@ -135,16 +135,4 @@ def _give_notice_of_flaws(data: Data) -> None:
         notice(
             f"{counted(len(conflicts), 'sample has', 'samples have')} copies under another label, such as "
             f"{conflicts[0][0].id}. report.html shows them."
-        )
-
-
-def _give_notice_of_shrinking(survey: Survey, geometry: Geometry) -> None:
-    left, top, right, bottom = geometry.edges
-    width, height = survey.typical_size
-    factor = max(width * (right - left) / geometry.width, height * (bottom - top) / geometry.height)
-    if factor >= _MUCH_SHRUNK:
-        notice(
-            f"Pictures of {width}×{height} are shrunk {factor:.0f} times, to {geometry.width}×{geometry.height}, so a "
-            f"detail under {factor:.0f} pixels wide can vanish. If such details matter, try a larger `--size`, or "
-            "keep the part that matters, as in `--preprocess region:left=0.25,right=0.75`."
         )

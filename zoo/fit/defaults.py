@@ -1,21 +1,25 @@
 """Chooses the method for a network, and every setting that a recipe leaves open."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
-
+from zoo.data.samples import Sample
 from zoo.errors import UsageError, did_you_mean
-from zoo.fit.networks import facts_of
+from zoo.fit.networks import batch_norms, facts_of
+from zoo.fit.preprocessing import Preprocessing
 from zoo.fit.steps.optimizer import peak_rates
+from zoo.fit.symmetries import symmetries
 from zoo.graph.cut import Cut
 from zoo.graph.network import Network
 from zoo.graph.specs.configuration import Optimizer
 from zoo.graph.structure import is_within
+from zoo.inputs.pictures import Pictures
 from zoo.preparation.prepare import Data
-from zoo.preparation.splits import Splits, split
+from zoo.preparation.splits import Splits, has_spare_valid, split
 from zoo.protocols import OwnLoss
-from zoo.recipe.methods import Rates, Schedule, Solve, Steps, Training
+from zoo.recipe.methods import Augmentation, Rates, Schedule, Solve, Steps, Training
 from zoo.recipe.settings import Recipe
 from zoo.tasks.task import Task
 
@@ -40,7 +44,32 @@ class _Defaults:
     holdout: float = 0.15
 
 
-_DEFAULTS = _Defaults()
+@dataclass(frozen=True)
+class _FineTuning:
+    """For pretrained layers of a network for pictures. Set with benchmarks/field.py."""
+
+    usual_samples: int = 400
+    epochs: int = 11
+    """At `usual_samples`. Sixteen times the samples get half the epochs."""
+    epoch_range: tuple[int, int] = (4, 25)
+    refit_share: float = 0.9
+    """Of the epochs, for all samples together."""
+    batch_size: int = 16
+    large_batches_from: int = 2000
+    """With so many samples, batches are twice the size."""
+    frozen_norms_under: int = 40
+    """Fewer samples than this can't stand in for batch-norm's statistics."""
+    frozen_norms_rate: float = 0.1
+    """The share of the rate that a network bears when batch-norm no longer steadies it."""
+    label_smoothing: float = 0.1
+    validation: float = 0.2
+    shift_and_zoom: float = 0.1
+    lighting: float = 0.2
+    tilt: float = 15
+    """In degrees, for pictures that have no upright."""
+
+
+_DEFAULTS, _FINE_TUNING = _Defaults(), _FineTuning()
 _OPTIMIZERS: dict[str, tuple[float, float | None]] = {
     "adamw": (2e-3, 1e-8),
     "adam": (1e-3, 1e-8),
@@ -53,7 +82,7 @@ _OPTIMIZERS: dict[str, tuple[float, float | None]] = {
 
 
 def choose_method(
-    recipe: Recipe, network: Network, data: Data, task: Task
+    recipe: Recipe, network: Network, preprocessing: Preprocessing, data: Data, task: Task, *, competing: bool
 ) -> tuple[Solve | Steps, Splits, dict[str, Any]]:
     """A lone linear layer is solved, unless a setting asks for steps. Also returns what was chosen, by dotted key."""
     asked, groups = recipe.training, network.parameter_groups()
@@ -64,24 +93,88 @@ def choose_method(
         )
         return method, split(data, recipe.seed, task.stratum, recipe.holdout, None), {}
     _check_steps(network, asked)
-    splits = split(data, recipe.seed, task.stratum, recipe.holdout or _DEFAULTS.holdout, asked.validation)
-    steps = steps_for(network, asked, len(splits.train))
+    tuned = _fine_tuning(recipe, network, data, competing) if _is_fine_tuned(network, data) else {}
+    if competing and not tuned:
+        tuned = {"refit_epochs": refit_epochs(asked.epochs or _DEFAULTS.epochs), "keep": "last"}
+    training = Training(**asked.model_dump(exclude_unset=True) | tuned)
+    # Validation samples that choose no epoch can give the headline themselves.
+    refit = bool(training.refit_epochs)
+    holdout = recipe.holdout or (None if refit and training.keep == "last" else _DEFAULTS.holdout)
+    splits = split(data, recipe.seed, task.stratum, holdout, training.validation, refit=refit)
+    if _is_fine_tuned(network, data) and asked.augment is None:
+        training = training.model_copy(update={"augment": _augmentation(splits.train, preprocessing, task)})
+    steps = steps_for(network, training, len(splits.train))
     rates = set(peak_rates(network, steps).values())
     settled = steps.model_dump(mode="json", exclude_none=True) | {"l2": steps.weight_decay}
     if len(rates) == 1:
         settled["learning_rate"] = rates.pop()
     if asked.epoch_rates:
         del settled["learning_rate"]
-    open_keys = [key for key, value in asked if value is None or isinstance(value, Rates)]
+    open_keys = [key for key, value in asked if value is None or isinstance(value, Rates) or key in tuned]
     chosen = {f"training.{key}": settled[key] for key in open_keys if key in settled}
-    return steps, splits, chosen | ({} if recipe.holdout else {"holdout": _DEFAULTS.holdout})
+    return steps, splits, chosen | ({"holdout": holdout} if holdout and not recipe.holdout else {})
+
+
+def _is_fine_tuned(network: Network, data: Data) -> bool:
+    has_old_weights = not all(group.is_new for group in network.parameter_groups())
+    return isinstance(data.input, Pictures) and facts_of(network).pretrained and has_old_weights
+
+
+def _fine_tuning(recipe: Recipe, network: Network, data: Data, competing: bool) -> dict[str, Any]:
+    """Values for the settings that the recipe leaves out. They follow the number of samples."""
+    asked, samples, (fewest, most) = recipe.training, len(data.dataset.train), _FINE_TUNING.epoch_range
+    given = asked.model_dump(exclude_unset=True, exclude_none=True)
+    size = samples / _FINE_TUNING.usual_samples
+    epochs = asked.epochs or max(fewest, min(most, round(_FINE_TUNING.epochs / size**0.25)))
+    chooses_epoch = asked.patience or given.get("keep", "last") != "last"
+    refits = competing or not (chooses_epoch or recipe.holdout or asked.epoch_rates or has_spare_valid(data))
+    values = {
+        "epochs": epochs,
+        "refit_epochs": refit_epochs(epochs) if refits else 0,
+        "batch_size": _FINE_TUNING.batch_size * (2 if samples >= _FINE_TUNING.large_batches_from else 1),
+        "keep": "last" if given.get("refit_epochs", refits) and not asked.patience else "accuracy",
+        "validation": _FINE_TUNING.validation if given.get("refit_epochs", refits) else asked.validation,
+        "label_smoothing": _FINE_TUNING.label_smoothing,
+        "batch_norm": "frozen" if samples < _FINE_TUNING.frozen_norms_under else "update",
+    }
+    rates = Rates() if asked.learning_rate is None else asked.learning_rate
+    if isinstance(rates, Rates) and rates.trained is None and not asked.epoch_rates:
+        is_unsteady = given.get("batch_norm", values["batch_norm"]) == "frozen" and batch_norms(network)
+        rate = _trained_rate(network, asked) * min(1, size**0.5)
+        rate *= _FINE_TUNING.frozen_norms_rate if is_unsteady else 1
+        given.pop("learning_rate", None)
+        values |= {
+            "learning_rate": Rates(new=rates.new, trained=float(f"{rate:.2g}")),
+            "layer_decay": facts_of(network).layer_decay,
+        }
+    return {key: value for key, value in values.items() if key not in given}
+
+
+def refit_epochs(epochs: int) -> int:
+    return math.ceil(epochs * _FINE_TUNING.refit_share)
+
+
+def _augmentation(samples: Sequence[Sample], preprocessing: Preprocessing, task: Task) -> Augmentation:
+    safe = symmetries(samples, preprocessing, task.stratum)
+    return Augmentation(
+        **safe,
+        shift=_FINE_TUNING.shift_and_zoom,
+        zoom=_FINE_TUNING.shift_and_zoom,
+        rotate=_FINE_TUNING.tilt if safe["flip"] and safe["flip_vertical"] else 0,
+        lighting=_FINE_TUNING.lighting,
+    )
+
+
+def _trained_rate(network: Network, asked: Training) -> float:
+    rate = facts_of(network).fine_tune_rate or _DEFAULTS.fine_tune_rate
+    return rate * _OPTIMIZERS[asked.optimizer or _DEFAULTS.optimizer][0] / _OPTIMIZERS["adamw"][0]
 
 
 def steps_for(network: Network, asked: Training, samples: int) -> Steps:
     """`samples` is how many there are to train on."""
     optimizer, facts = asked.optimizer or _DEFAULTS.optimizer, facts_of(network)
     new_rate, epsilon = _OPTIMIZERS[optimizer]
-    trained_rate = (facts.fine_tune_rate or _DEFAULTS.fine_tune_rate) * new_rate / _OPTIMIZERS["adamw"][0]
+    trained_rate = _trained_rate(network, asked)
     given = max(asked.epoch_rates, default=asked.learning_rate)
     rates = given if isinstance(given, Rates) else Rates(new=given, trained=given)
     solve_head = asked.solve_head and _has_only_a_new_head(network)
@@ -135,10 +228,7 @@ def _check_steps(network: Network, settings: Training) -> None:
         )
     if settings.epsilon and settings.optimizer in ("sgd", "nesterov"):
         raise UsageError(f"The optimiser {settings.optimizer!r} has no `epsilon`.")
-    norms = (part for part in network.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d))
-    if settings.batch_size == 1 and any(
-        weight.requires_grad for norm in norms for weight in norm.parameters()
-    ):
+    if settings.batch_size == 1 and settings.batch_norm == "update" and batch_norms(network):
         raise UsageError("Batch-norm can't train on one sample at a time. Use a `batch_size` of 2 or more.")
     vertices = [group.name for group in network.parameter_groups()]
     for key in settings.layer_rates:

@@ -1,25 +1,27 @@
 """Fits a candidate's weights, by `Solve` or by `Steps`."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from zoo.data.audit.groups import sharing
 from zoo.data.samples import Sample
 from zoo.data.splits import capped, folds
-from zoo.exporting.convert import check_size, convert
 from zoo.fit.candidate import Candidate
+from zoo.fit.depth_weights import solve_at_depths
 from zoo.fit.device import Device, to_device
 from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features
-from zoo.fit.scorer import Scorer
+from zoo.fit.footprint import Footprint, footprint
 from zoo.fit.steps.batches import Batches
 from zoo.fit.steps.checkpoints import Checkpoint
-from zoo.fit.steps.loop import Loop
+from zoo.fit.steps.loop import Loop, Watch
 from zoo.graph.cut import Cut
 from zoo.graph.network import Network
 from zoo.inputs.pictures import Pictures
@@ -27,8 +29,9 @@ from zoo.preparation.prepare import Data
 from zoo.progress import status
 from zoo.recipe.methods import Solve, Steps
 from zoo.tasks.interpreter import Epoch
-from zoo.tasks.task import Embeddings, Evidence, Scores
+from zoo.tasks.task import Embeddings, Evidence, Scores, Solution
 from zoo.tasks.texture import Texture
+from zoo.tasks.typicality import FEWEST_SAMPLES, Atypical
 from zoo.text import counted
 
 FOLDS = 5
@@ -45,21 +48,35 @@ class Trained:
     """The network's frozen part, with the fitted preprocessing."""
     evidence: Evidence
     device: Device
+    samples: Sequence[Sample]
+    """Those that the weights were fitted on."""
     description: str
     """How the weights were fitted, in a sentence or two."""
     epochs: Sequence[Epoch] = ()
     kept_epoch: int | None = None
+    """None if the weights are not those of one of `epochs`."""
     penalty: float | None = None
     """The L2 strength of a solved head."""
+    footprint: Footprint | None = None
 
 
-def fit(candidate: Candidate, data: Data, device: Device) -> Trained:
-    """Fit a copy of the candidate's network. It comes back on the CPU."""
+def fit(candidate: Candidate, data: Data, device: Device, watch: Watch | None = None) -> Trained:
+    """Fit a copy of the candidate's network, which comes back on the CPU. `refit` finishes the work."""
     status(f"Training with the backbone {candidate.backbone} ({device}).")
-    fitting = _Fitting(candidate, data, device)
-    if isinstance(method := candidate.method, Steps):
-        return fitting.by_steps(_exportable(fitting.body(fitting.network.split()), fitting.network), method)
-    return fitting.by_solving(_exportable(fitting.head_body(), fitting.network), method)
+    fitting, method = _Fitting(candidate, data, device), candidate.method
+    body = fitting.body(fitting.network.split()) if isinstance(method, Steps) else fitting.head_body()
+    cost = footprint(body, fitting.network)
+    if isinstance(method, Steps):
+        return replace(fitting.by_steps(body, method, watch), footprint=cost)
+    return replace(fitting.by_solving(body, method), footprint=cost)
+
+
+def refit(trained: Trained, data: Data) -> Trained:
+    """Go on to learn from the validation samples too, if the method asks for that. Their scores stay as they were."""
+    candidate, method = trained.candidate, trained.candidate.method
+    if not (isinstance(method, Steps) and method.refit_epochs and candidate.splits.validation):
+        return trained
+    return _Fitting(candidate, data, trained.device, trained).further(trained, method)
 
 
 def cross_validate(candidate: Candidate, data: Data, device: Device) -> Evidence:
@@ -70,26 +87,25 @@ def cross_validate(candidate: Candidate, data: Data, device: Device) -> Evidence
     ).evidence
 
 
-def _exportable(body: Body, network: Network) -> Body:
-    """Convert the untrained network, so that a layer that ONNX lacks is found before the training and not after."""
-    check_size(network)
-    boundary = body.boundary_example()
-    if body.cut.linear is None:
-        convert(Scorer(body.cut.trainable, network.output_layer), boundary, "top", exact=False)
-    return body
+def _atypical(midway: Tensor | None) -> Atypical | None:
+    return Atypical(midway) if midway is not None and len(midway) >= FEWEST_SAMPLES else None
 
 
 class _Fitting:
     """Holds the copies that fitting changes."""
 
-    def __init__(self, candidate: Candidate, data: Data, device: Device) -> None:
+    def __init__(
+        self, candidate: Candidate, data: Data, device: Device, start: Trained | None = None
+    ) -> None:
         self._candidate, self._data, self._device = candidate, data, device
         self._task, self._samples, self._seed = candidate.task, candidate.splits.train, candidate.recipe.seed
         # Solving neither changes nor moves frozen weights, so they need no copy.
         frozen = (weight for weight in candidate.network.parameters() if not weight.requires_grad)
         shared = {id(weight): weight for weight in frozen} if isinstance(candidate.method, Solve) else {}
-        self.network = copy.deepcopy(candidate.network, shared)
-        self._preprocessing = candidate.preprocessing.fitted(self._samples)
+        self.network = copy.deepcopy((start or candidate).network, shared)
+        self._preprocessing = (
+            start.body.preprocessing if start else candidate.preprocessing.fitted(self._samples)
+        )
         self._is_of_pictures = isinstance(data.input, Pictures)
 
     def body(self, cut: Cut) -> Body:
@@ -103,10 +119,29 @@ class _Fitting:
         """Solve the output layer on all the samples, and score each of them by cross-validation."""
         layer = body.cut.linear
         assert layer is not None
-        (values,) = self._features(body, method.largest_batch).of(self._samples)
-        targets = self._task.targets(self._samples)
+        features, targets = self._features(body, method.largest_batch), self._task.targets(self._samples)
         fold_of = torch.from_numpy(folds(self._samples, FOLDS, self._seed, self._task.stratum))
-        solution = self._task.solve(values, targets, fold_of, method.penalty, self._device.torch_device)
+
+        solve = partial(self._task.solve, penalty=method.penalty, device=self._device.torch_device)
+
+        def scored(
+            solver: Callable[[Tensor, Tensor, Tensor], Solution], values: Tensor, rows: Tensor
+        ) -> tuple[Solution, float]:
+            solution = solver(values, targets[rows], fold_of[rows])
+            scores = Scores((), targets[rows][solution.held_out], solution.outputs)
+            return solution, float(self._task.losses(scores, targets[rows]).sum()) if len(
+                scores.targets
+            ) else 0
+
+        depths = ""
+        if width := self.network.own_features:
+            kinds = [solve] if method.penalty is not None else [self._task.solve_least_squares, solve]
+            solvers = [partial(scored, kind) for kind in kinds]  # type: ignore[arg-type]
+            solution, values, share = solve_at_depths(features, self._samples, width, solvers, self._seed)
+            depths = f" The backbone's earlier depths got {share:.0%} of the weight."
+        else:
+            (values,) = features.of(self._samples)
+            solution = solve(values, targets, fold_of)
         with torch.no_grad():
             layer.weight.copy_(solution.weight)
             layer.bias.copy_(solution.bias)
@@ -126,39 +161,28 @@ class _Fitting:
         how = f"with its choices made by {len(fold_of.unique())}-fold cross-validation on them"
         description = f"A linear head was solved on {counted(len(targets), 'sample')}, "
         description += f"{how if len(held) else 'of which none could be held out to choose its penalty'}."
-        return Trained(
-            self._candidate, self.network, body, evidence, self._device, description, penalty=solution.penalty
-        )
+        return self._trained(body, evidence, description + depths, penalty=solution.penalty)
 
-    def by_steps(self, body: Body, method: Steps) -> Trained:
+    def by_steps(self, body: Body, method: Steps, watch: Watch | None) -> Trained:
         start = self._solved_start(body) if method.solve_head else None
-        features, references = self._features(body), self._references()
-
-        def batches(samples: Sequence[Sample], *, raw: bool = False, quiet: bool = False) -> Batches:
-            return Batches(features, self._device, samples, self._task.targets(samples), raw=raw, quiet=quiet)
-
+        references, validation = self._references(self._samples), self._candidate.splits.validation
         train, valid = (
-            batches(self._samples, raw=bool(method.augment)),
-            batches(self._candidate.splits.validation),
+            self._batches(body, self._samples, raw=bool(method.augment)),
+            self._batches(body, validation),
         )
-        reference, stage, texture = batches(references, quiet=True), self._preprocessing, None
+        reference, stage, texture = self._batches(body, references, quiet=True), self._preprocessing, None
         if body.frozen is None and self._is_of_pictures and min(stage.input.shape[:2]) > 1:
             texture = Texture(map(stage, stage.read(references, 64)))
-        objective = self._task.objective(
-            self.network.output_layer, train.targets, method, self._device.torch_device
-        )
-        with self._on_device(body):
-            loop = Loop(self.network, body, self._device, method, objective)
-            epochs, kept = loop.run(
-                train, valid, Checkpoint(self._candidate.run_key(self._data, self._device)), self._seed
-            )
-            (_, ordinary), (held_out, unseen) = loop.scores(reference), loop.scores(valid)
+        with self._loop(body, method, train) as loop:
+            epochs, kept = loop.run(train, valid, self._checkpoint(""), self._seed, watch)
+            (_, ordinary, midway), (held_out, unseen, _) = loop.scores(reference), loop.scores(valid)
             train_scores = None if start else loop.scores(train)[0]
         is_held_out = torch.arange(len(reference) + len(valid)) >= len(reference)
+        held_out_folds = torch.from_numpy(folds(validation, FOLDS, self._seed, self._task.stratum)) + 1
         embeddings = Embeddings(
             values=torch.cat([ordinary, unseen]),
             targets=torch.cat([reference.targets, valid.targets]),
-            folds=is_held_out.long(),
+            folds=torch.cat([torch.zeros(len(reference), dtype=torch.long), held_out_folds]),
             learnt=~is_held_out,
             held_out=is_held_out.nonzero().squeeze(1),
             by_direction=self._is_of_pictures,
@@ -174,8 +198,48 @@ class _Fitting:
             f"The network was trained on {counted(len(train), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
             f"{', starting from a solved linear head' if start else ''}. {choice}"
         )
-        evidence = Evidence(held_out, embeddings, train.targets, start, train_scores, texture)
-        return Trained(self._candidate, self.network, body, evidence, self._device, description, epochs, kept)
+        evidence = Evidence(
+            held_out, embeddings, train.targets, start, train_scores, texture, _atypical(midway)
+        )
+        return self._trained(body, evidence, description, epochs=epochs, kept_epoch=kept)
+
+    def further(self, trained: Trained, method: Steps) -> Trained:
+        samples, body = [*self._samples, *self._candidate.splits.validation], self.body(self.network.split())
+        everything = f"all {counted(len(samples), 'sample')} for {counted(method.refit_epochs, 'more epoch')}"
+        status(f"Training on {everything}.")
+        train, none = self._batches(body, samples, raw=bool(method.augment)), self._batches(body, ())
+        reference = self._batches(body, self._references(samples), quiet=True)
+        changes = {"epochs": method.refit_epochs, "schedule": "one_cycle", "epoch_rates": (), "keep": "last"}
+        with self._loop(body, method.model_copy(update=changes), train) as loop:
+            loop.run(train, none, self._checkpoint("-refit"), self._seed + 1)
+            _, values, midway = loop.scores(reference)
+        learnt = torch.ones(len(values), dtype=torch.bool)
+        refitted = Embeddings(
+            values, reference.targets, learnt.long(), learnt, none.targets, self._is_of_pictures
+        )
+        return replace(
+            trained,
+            network=self.network,
+            body=body,
+            evidence=replace(trained.evidence, refitted=refitted, atypical=_atypical(midway)),
+            samples=samples,
+            description=f"{trained.description} Then it was trained on {everything}.",
+            kept_epoch=None,
+        )
+
+    def _trained(self, body: Body, evidence: Evidence, description: str, **rest: Any) -> Trained:
+        return Trained(
+            self._candidate, self.network, body, evidence, self._device, self._samples, description, **rest
+        )
+
+    def _batches(
+        self, body: Body, samples: Sequence[Sample], *, raw: bool = False, quiet: bool = False
+    ) -> Batches:
+        targets = self._task.targets(samples)
+        return Batches(self._features(body), self._device, samples, targets, raw=raw, quiet=quiet)
+
+    def _checkpoint(self, stage: str) -> Checkpoint:
+        return Checkpoint(self._candidate.run_key(self._data, self._device) + stage)
 
     def _features(self, body: Body, largest_batch: int | None = None) -> Features:
         return Features(extractor_for(body, self._device, largest_batch), self._data.survey.digest)
@@ -188,19 +252,22 @@ class _Fitting:
             parameter.data /= scale
         return solved.evidence
 
-    def _references(self) -> list[Sample]:
-        strata = sharing((self._task.stratum(sample),) for sample in self._samples)
+    def _references(self, samples: Sequence[Sample]) -> list[Sample]:
+        strata = sharing((self._task.stratum(sample),) for sample in samples)
         each = max(_LEAST_OF_A_STRATUM, _REFERENCE_SAMPLES // len(strata))
-        return [
-            sample for own in strata for sample in capped([self._samples[i] for i in own], each, self._seed)
-        ]
+        return [sample for own in strata for sample in capped([samples[i] for i in own], each, self._seed)]
 
     @contextmanager
-    def _on_device(self, body: Body) -> Iterator[None]:
+    def _loop(self, body: Body, method: Steps, train: Batches) -> Iterator[Loop]:
+        """The network is on the device for the length of the block."""
+        device = self._device
+        objective = self._task.objective(
+            self.network.output_layer, train.targets, method, device.torch_device
+        )
         # A split shares the network's modules, but has its own references to bare buffers.
         parts = nn.ModuleList([self.network, body, body.cut.trainable])
-        to_device(parts, self._device, channels_last=self._preprocessing.channels_last)
+        to_device(parts, device, channels_last=self._preprocessing.channels_last)
         try:
-            yield
+            yield Loop(self.network, body, device, method, objective)
         finally:
             parts.cpu().eval().zero_grad()

@@ -44,7 +44,7 @@ def load_backbone(choice: Choice, shape: tuple[int, ...] | None, *, weights: boo
 def edited(
     recipe: Recipe, source: Backbone | Network, head: DefaultHead, *, as_backbone: bool = False
 ) -> tuple[Network, Choice | None]:
-    """Apply the recipe's edits, then its head unless they made one, then its freezing. Also returns that head.
+    """Apply the recipe's edits and depths, its head unless they made one, and its freezing. Also returns that head.
 
     A backbone always needs a head, and is frozen if it is pretrained.
     """
@@ -53,6 +53,9 @@ def edited(
     if recipe.edits:
         builder.apply(recipe.edits, head.width)
         needs_head = needs_head and not recipe.head and not _has_new_head(builder.build(), head.width)
+    if recipe.depths:
+        builder.read_at_depths(count=recipe.depths)
+        needs_head = True
     if choice := recipe.head or (Choice(name=head.name) if needs_head else None):
         builder.replace_head(Head(choice := with_defaults("heads", choice), head.width))
     if recipe.freeze:
@@ -79,7 +82,8 @@ def adopted(module: nn.Module, recipe: Recipe, model_input: Input, head: Default
         if network.output_shapes[0] != (head.width,) and not (recipe.head or recipe.edits):
             recipe = updated(recipe, {"head": head.name})
     check_size_is_own(network, recipe, "The network")
-    if recipe.edits or recipe.head or recipe.freeze or _edit_settings(recipe) != FineTuneConfiguration():
+    changes = recipe.edits or recipe.depths or recipe.head or recipe.freeze
+    if changes or _edit_settings(recipe) != FineTuneConfiguration():
         return edited(recipe, network, head)[0].cpu()
     return copy.deepcopy(network).cpu()
 
@@ -120,6 +124,12 @@ def facts_of(network: Network) -> Backbone:
         or any(map(torch.any, means)),
     )
     return replace(facts, input_shape=network.input_shapes[0])
+
+
+def batch_norms(network: nn.Module) -> list[nn.Module]:
+    """Those that are not frozen."""
+    norms = (part for part in network.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d))
+    return [norm for norm in norms if any(weight.requires_grad for weight in norm.parameters())]
 
 
 @torch.no_grad()

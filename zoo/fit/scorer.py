@@ -1,19 +1,39 @@
 """Gives a network's output together with its embedding."""
 
+from contextlib import ExitStack
+
 from torch import Tensor, nn
+
+from zoo.graph.modules import StatisticsPooling, affine
+from zoo.graph.network import Network
 
 
 class Scorer(nn.Module):
-    """Runs a network, or its trainable part, and also gives what its output layer was given."""
+    """Runs a network, or its trainable `part`, and also gives the features that its output layer was given.
 
-    def __init__(self, part: nn.Module, output_layer: nn.Module) -> None:
+    With `midway`, a third tensor has the statistics of what the network's `midway_layer` was given, if it has one.
+    """
+
+    def __init__(self, network: Network, part: nn.Module | None = None, *, midway: bool = False) -> None:
         super().__init__()
-        self.part = part
-        self._output_layer = (output_layer,)  # in a tuple, so that it is not registered a second time
+        self.part, self._width = network if part is None else part, network.own_features
+        layer = network.midway_layer if midway else None
+        # In a tuple, so that they are not registered a second time.
+        self._watched = (network.output_layer, *([] if layer is None else [layer]))
+        self.pooling = StatisticsPooling(channels_last=isinstance(affine(layer), nn.Linear))
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        seen: list[Tensor] = []
-        with self._output_layer[0].register_forward_pre_hook(lambda _layer, given: seen.append(given[0])):
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        seen: dict[nn.Module, Tensor] = {}
+
+        def watch(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
+            seen[layer] = given[0] if layer is self._watched[0] else self.pooling(given[0])
+
+        with ExitStack() as hooks:
+            for layer in self._watched:
+                hooks.enter_context(layer.register_forward_pre_hook(watch))
             outputs = self.part(*inputs)
-        embedding = seen[-1].flatten(2).mean(2) if seen[-1].dim() > 2 else seen[-1]
-        return outputs if isinstance(outputs, Tensor) else outputs[0], embedding
+        features, *midway = (seen[layer] for layer in self._watched)
+        embedding = features.flatten(2).mean(2) if features.dim() > 2 else features
+        if self._width:
+            embedding = embedding[:, : self._width]
+        return outputs if isinstance(outputs, Tensor) else outputs[0], embedding, *midway

@@ -11,7 +11,7 @@ from torch import nn
 
 from zoo.errors import UsageError
 from zoo.graph import limits
-from zoo.graph.editing import output, surgery, widths
+from zoo.graph.editing import depths, output, surgery, widths
 from zoo.graph.editing.finishing import finish
 from zoo.graph.network import Network
 from zoo.graph.shapes import Probe
@@ -140,6 +140,13 @@ class GraphBuilder:
         """Replace the output layer under its own name. Where there is none, add one called `head`."""
         return self._do("replace_head", layer=layer)
 
+    def read_at_depths(self, *names: str, count: int = 4) -> Self:
+        """Take the head off, and end in `depths`: the features, then each named vertex's mean, maximum and spread.
+
+        Without names, `count` vertices are taken at even steps through the network. `replace_head` adds a head.
+        """
+        return self._do("read_at_depths", names=names, count=count)
+
     def add_inputs(self, **shapes: Sequence[int]) -> Self:
         """Append inputs, each with one sample's shape, as in `add_inputs(age=(1,))`."""
         return self._do("add_inputs", shapes=shapes)
@@ -215,6 +222,8 @@ class GraphBuilder:
                 if graph.outputs[:1] == [self._own_output]:
                     output.note_unclear_head(graph, probe)
                 output.replace_head(graph, probe, edit.layer, own)
+            case data.ReadAtDepths():
+                depths.read_at_depths(graph, probe, edit.names, edit.count)
             case data.AddInputs():
                 surgery.add_inputs(graph, edit.shapes)
             case data.SetOutputs():

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from zoo.graph.editing.output import last_layer
 from zoo.graph.editing.surgery import has_weights
 from zoo.graph.hashing.fingerprint import fingerprint
-from zoo.graph.modules import DROPOUTS, GlobalPooling, Layer, Merge, affine, is_activated
+from zoo.graph.modules import DROPOUTS, GlobalPooling, Layer, Merge, StatisticsPooling, affine, is_activated
 from zoo.graph.runner import Runner
 from zoo.graph.shapes import Shape, Value
 from zoo.graph.structure import Graph, Ref, Vertex
@@ -91,7 +91,7 @@ def _is_plain(graph: Graph, name: str) -> bool:
     if isinstance(part, DROPOUTS):
         return part.p == 0
     is_standard = type(part).__module__.startswith("torch.nn") and not isinstance(part, nn.RReLU)
-    return part is None or is_standard or isinstance(part, GlobalPooling | Merge)
+    return part is None or is_standard or isinstance(part, GlobalPooling | Merge | StatisticsPooling)
 
 
 def _cut(graph: Graph, values: Mapping[str, Value], fixed: set[str], *, solvable: bool) -> Cut:

@@ -61,6 +61,22 @@ class GlobalPooling(nn.Module):
         return x.mean(axes) if self.mode == "average" else x.amax(axes)
 
 
+class StatisticsPooling(nn.Module):
+    """Each channel's mean, maximum and mean absolute deviation. Tokens also give their first, the class token."""
+
+    is_vertex = True
+
+    def __init__(self, channels_last: bool) -> None:
+        super().__init__()
+        self.channels_last = channels_last
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, x = ([x[:, 0].float()], x[:, 1:].float()) if x.ndim == 3 else ([], x.float())
+        axes = tuple(range(1, x.ndim - 1) if self.channels_last else range(2, x.ndim))
+        mean = x.mean(axes, keepdim=True)
+        return torch.cat([*first, mean.flatten(1), x.amax(axes), (x - mean).abs().mean(axes)], 1)
+
+
 class Merge(nn.Module):
     """Joins a list of tensors on axis 1, or combines them value by value."""
 
@@ -74,6 +90,14 @@ class Merge(nn.Module):
         if self.kind == "average":
             return reduce(torch.add, inputs) / len(inputs)
         return reduce(_COMBINE[self.kind], inputs)
+
+
+class DepthMerge(Merge):
+    """Joins a network's own features, which come first, to the statistics of its earlier layers."""
+
+    def __init__(self, own_width: int) -> None:
+        super().__init__("merge")
+        self.own_width = own_width
 
 
 def affine(part: object) -> Affine | None:

@@ -12,6 +12,7 @@ from zoo.errors import UsageError
 from zoo.graph import cut as cutting
 from zoo.graph.cut import Cut
 from zoo.graph.editing.output import last_layer
+from zoo.graph.modules import DepthMerge, affine
 from zoo.graph.runner import Runner
 from zoo.graph.shapes import Shape, Value
 from zoo.graph.specs.configuration import FineTuneConfiguration
@@ -87,6 +88,24 @@ class Network(Runner):
         """The last module with parameters on the way to the first output."""
         graph = self.current_graph()
         return self._part(graph.vertices[_output_vertex(graph)].target)
+
+    @property
+    def own_features(self) -> int | None:
+        """Where the output layer reads several depths, how many of its inputs are the network's own features."""
+        graph = self.current_graph()
+        part = graph.part(graph.vertices[_output_vertex(graph)].inputs[0])
+        return part.own_width if isinstance(part, DepthMerge) else None
+
+    @property
+    def midway_layer(self) -> nn.Module | None:
+        """The first trainable layer past the first third that reads a feature map or tokens, if there is one."""
+        graph = self.current_graph()
+        layers = [name for name in graph.vertices if affine(graph.part(name))]
+        for name in layers[len(layers) // 3 + 1 :]:
+            shape = self._values[graph.vertices[name].inputs[0]].shape or ()
+            if name not in graph.frozen and len(shape) in (2, 3) and min(shape) > 1:
+                return self._part(graph.vertices[name].target)
+        return None
 
     def summary(self, depth: int | None = None) -> Summary:
         """A row for each vertex. With `depth`, containers that many levels down are one row each."""

@@ -41,6 +41,8 @@ class Manifest:
     """The plugin packages that the network needs."""
     defaults: dict[str, Any] = field(default_factory=dict)
     """The settings of the recipe that the run chose by itself, by dotted key."""
+    search: str | None = None
+    """As `run`, for the search that chose this model."""
 
 
 class ModelFolder:
@@ -111,7 +113,8 @@ class ModelFolder:
 
     def is_of_run(self, key: str) -> bool:
         with suppress(ZooError):
-            return self.read_manifest().run == key
+            manifest = self.read_manifest()
+            return key in (manifest.run, manifest.search)
         return False
 
     def is_whole(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from zoo.model_folder.contents import ModelFolder, read_json
@@ -37,20 +38,43 @@ def defaults_of_format_1(folder: ModelFolder, recipe: Mapping[str, Any]) -> dict
     # A batch size alone asked for minibatches.
     if metrics.get("epochs") or "batch_size" in training:
         defaults["holdout"] = 0.15
-        defaults |= {f"training.{key}": value for key, value in _steps_of_format_1(training, metrics).items()}
+        defaults |= {
+            f"training.{key}": value for key, value in _steps_of_format_1(folder, training, metrics).items()
+        }
     return defaults
 
 
-def _steps_of_format_1(training: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str, Any]:
+def _steps_of_format_1(
+    folder: ModelFolder, training: Mapping[str, Any], metrics: Mapping[str, Any]
+) -> dict[str, Any]:
     optimizer = training.get("optimizer", "adamw")
     steps = {"optimizer": optimizer, "l2": 0.05 if optimizer == "adamw" else 0.0, "augment": {}}
-    if not training.get("epoch_rates"):
-        steps |= {"schedule": "one_cycle", "learning_rate": {"new": _NEW_LAYER_RATES.get(optimizer)}}
+    steps |= {"keep": "accuracy", "validation": 0.15, "label_smoothing": 0.0, "refit_epochs": 0}
+    steps |= {"layer_decay": 1.0, "batch_norm": "update"}
+    if not training.get("epoch_rates") and (new := _NEW_LAYER_RATES.get(optimizer)):
+        trained = _fine_tune_rate_of_format_1(folder) * new / _NEW_LAYER_RATES["adamw"]
+        steps |= {"schedule": "one_cycle", "learning_rate": {"new": new, "trained": trained}}
     if metrics.get("epochs"):
         steps["batch_size"] = 16 if metrics["training_samples"] < 512 else 32
         if "patience" not in training:
             steps["epochs"] = len(metrics["epochs"]) - 1
     return steps
+
+
+def _fine_tune_rate_of_format_1(folder: ModelFolder) -> float:
+    """Under AdamW. A plugin's backbone is taken to have named no rate, since the folder does not record it."""
+    from safetensors import SafetensorError, safe_open
+
+    manifest = folder.read_manifest()
+    name = manifest.network.get("backbone", {}).get("name", "keras")
+    if name == "keras" or manifest.packages:
+        return 1e-4
+    if "dinov" in name:
+        return 5e-6
+    with suppress(OSError, SafetensorError), safe_open(folder.weights, "numpy") as weights:
+        if not any(key.endswith("running_mean") for key in weights.keys()):  # noqa: SIM118
+            return 3e-5
+    return 3e-4
 
 
 def backbone_name_of_format_1(folder: ModelFolder, name: str) -> str:

@@ -7,25 +7,33 @@ from typing import Any
 
 import torch
 
+from zoo.data.audit.survey import Survey
+from zoo.data.pictures.geometry import Geometry
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.errors import ZooError
 from zoo.fit.fitting import Trained
+from zoo.inputs.pictures import Pictures
 from zoo.inputs.rows import Rows
 from zoo.pipeline.onnx_file import Exported
 from zoo.preparation.prepare import Data, describe_data
 from zoo.progress import notice, notices_so_far
 from zoo.runtime.model_file import ModelFile
+from zoo.search.search import Outcome
 from zoo.tasks.results import Audit, Results
 from zoo.tasks.task import Decision
 from zoo.text import counted
 
 _SLOPE_ROWS = 1024
+_MUCH_SHRUNK = 6
 
 
-def measure(exported: Exported, trained: Trained, decision: Decision, data: Data) -> Results:
+def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) -> Results:
+    trained = found.trained
     splits, evidence, survey = trained.candidate.splits, trained.evidence, data.survey
     if len(evidence.held_out.samples) < 2:
         notice("Too few samples could be held out to calibrate confidence or to learn what is unknown.")
+    if isinstance(pictures := exported.file.metadata.input, Pictures):
+        _give_notice_of_shrinking(survey, pictures.geometry)
     used, file = {*splits.train, *splits.validation, *splits.test}, exported.file
     others = [
         s for s in (*data.dataset.valid, *data.dataset.test) if s not in used and data.interpreter.covers(s)
@@ -41,14 +49,18 @@ def measure(exported: Exported, trained: Trained, decision: Decision, data: Data
     if suspects.count:
         notice(f"{counted(suspects.count, 'label')} may be wrong. report.html shows them.")
     evaluation = replace(evaluation, one_scene=survey.one_scene)
+    if not splits.test:
+        answers = [found.stand_ins.get(answer.sample, answer) for answer in evaluation.answers]
+        evaluation = replace(evaluation, answers=answers)
     return Results(
         name=trained.candidate.recipe.run_name,
         metadata=file.metadata,
-        train=splits.train,
+        train=trained.samples,
         evaluation=evaluation,
         method=trained.description
         + (f" Kept within one split or fold: {survey.grouping}." if survey.grouping else ""),
         audit=Audit.of(survey, suspects),
+        candidates=found.candidates,
         notices=notices_so_far(),
         epochs=trained.epochs,
         kept_epoch=trained.kept_epoch,
@@ -81,3 +93,15 @@ def _column_weights(trained: Trained, decision: Decision, labels: Sequence[str])
         "weights": dict(zip(labels, weights, strict=True)),
         "biases": dict(zip(labels, biases.tolist(), strict=True)),
     }
+
+
+def _give_notice_of_shrinking(survey: Survey, geometry: Geometry) -> None:
+    left, top, right, bottom = geometry.edges
+    width, height = survey.typical_size
+    factor = max(width * (right - left) / geometry.width, height * (bottom - top) / geometry.height)
+    if factor >= _MUCH_SHRUNK:
+        notice(
+            f"Pictures of {width}×{height} are shrunk {factor:.0f} times, to {geometry.width}×{geometry.height}, so a "
+            f"detail under {factor:.0f} pixels wide can vanish. If such details matter, try a larger `--size`, or "
+            "keep the part that matters, as in `--preprocess region:left=0.25,right=0.75`."
+        )

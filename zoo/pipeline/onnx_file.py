@@ -41,15 +41,15 @@ class _Top(nn.Module):
         self.scorer, self.decision = scorer, decision
 
     def forward(self, *boundary: Tensor) -> tuple[Tensor, ...]:
-        outputs, embedding = self.scorer(*boundary)
-        return *self.decision(outputs, embedding, boundary[0]), embedding
+        outputs, embedding, *midway = self.scorer(*boundary)
+        return *self.decision(outputs, embedding, boundary[0], *midway), embedding
 
 
 def export_onnx(trained: Trained, decision: Decision) -> Exported:
     """Join the input graph, the frozen body and the trained top. A file that disagrees with PyTorch is an error."""
     status("Exporting to ONNX, and checking the file against PyTorch.")
     body, candidate, boundary = trained.body, trained.candidate, trained.body.boundary_example()
-    top = convert(_Top(Scorer(body.cut.trainable, trained.network.output_layer), decision), boundary, "top")
+    top = convert(_Top(_scorer(trained, body.cut.trainable), decision), boundary, "top")
     interpreter, licence = candidate.task.interpreter, facts_of(trained.network).licence
     metadata = Metadata(
         interpreter.name, interpreter.labels, body.preprocessing.input, candidate.backbone, licence
@@ -61,6 +61,10 @@ def export_onnx(trained: Trained, decision: Decision) -> Exported:
     return Exported(content, file, _parity(file, trained, decision))
 
 
+def _scorer(trained: Trained, part: nn.Module | None = None) -> Scorer:
+    return Scorer(trained.network, part, midway=trained.evidence.atypical is not None)
+
+
 @torch.no_grad()
 def _parity(file: ModelFile, trained: Trained, decision: Decision) -> float:
     """Give real samples to the file, alone and in one batch, and to the whole network in PyTorch."""
@@ -69,8 +73,8 @@ def _parity(file: ModelFile, trained: Trained, decision: Decision) -> float:
         [samples[i] for i in np.linspace(0, len(samples) - 1, _CHECKED_SAMPLES, dtype=int)]
     )
     inputs = trained.body.preprocessing(torch.from_numpy(_resized(model_input, batch, loaded)))
-    outputs, embedding = Scorer(trained.network, trained.network.output_layer).eval()(inputs.clone())
-    expected = (*decision(outputs, embedding, inputs), embedding)
+    outputs, embedding, *midway = _scorer(trained).eval()(inputs.clone())
+    expected = (*decision(outputs, embedding, inputs, *midway), embedding)
     worst = 0.0
     for count in (len(batch), 1):
         actual = file.run(batch[:count])

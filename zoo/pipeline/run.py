@@ -8,7 +8,6 @@ from typing import Any, ParamSpec, TypeVar
 from zoo.data.pictures.decode import Changed
 from zoo.errors import ZooError
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate
 from zoo.fit.device import Device, choose_device, running_on
 from zoo.model_folder.contents import ModelFolder, read_json
 from zoo.model_folder.destination import Destination
@@ -29,10 +28,10 @@ class TrainingRun:
         self.folder, self.metrics = str(destination.path), dict[str, Any]()
         """Where the model went, and its figures. They are known once the run has ended."""
 
-    def is_done(self, candidate: Candidate, data: Data) -> bool:
+    def is_done(self, key: str, data: Data) -> bool:
         """Whether the destination already holds this run. Without `force`, another model there is an error."""
         distributed.check_alike(data.digest)
-        return distributed.from_main(lambda: self._is_done(candidate.run_key(data, self.device)))
+        return distributed.from_main(lambda: self._is_done(key))
 
     def writes_model(self) -> bool:
         """Of several processes, the first goes on alone after fitting."""

@@ -2,7 +2,6 @@
 
 import torch
 
-from zoo.fit.fitting import Trained
 from zoo.fit.saved_network import plugin_packages, weights_file
 from zoo.fit.steps.checkpoints import Checkpoint
 from zoo.graph.blueprint import blueprint
@@ -15,17 +14,20 @@ from zoo.preparation.prepare import Data
 from zoo.preparation.record import record_of
 from zoo.recipe.files import as_toml
 from zoo.report.page import run_page
+from zoo.search.search import Outcome
 from zoo.tasks.results import Results
 from zoo.tasks.task import Decision
 
 
 def save(
-    run: TrainingRun, exported: Exported, trained: Trained, decision: Decision, results: Results, data: Data
+    run: TrainingRun, exported: Exported, found: Outcome, decision: Decision, results: Results, data: Data
 ) -> None:
+    trained = found.trained
     candidate, network, preprocessing = trained.candidate, trained.network, trained.body.preprocessing
     manifest = Manifest(
         format=FORMAT,
         run=candidate.run_key(data, trained.device),
+        search=found.key,
         classes=list(data.interpreter.labels),
         preprocess=[choice.model_dump(mode="json") for choice in candidate.recipe.preprocess],
         network=blueprint(network),
@@ -55,4 +57,5 @@ def save(
             report=page,
         )
     remember(manifest.run, candidate.recipe.data)
-    Checkpoint(manifest.run).discard()
+    for key in (manifest.run, *found.checkpoints):
+        Checkpoint(key).discard()

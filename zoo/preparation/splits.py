@@ -16,19 +16,29 @@ class Splits:
     validation: Sequence[Sample] = ()
     """They choose the epoch of minibatch training, and calibrate it. A solved head uses cross-validation."""
     test: Sequence[Sample] = ()
-    """They give the headline, and no choice depends on them. Empty if it comes from cross-validation."""
+    """They give the headline, and no choice depends on them. Empty if it comes from the samples that
+    fitting held out."""
     measured_on: str = CROSS_VALIDATION
 
 
 def split(
-    data: Data, seed: int, stratify: Stratify, holdout: float | None, validation: float | None
+    data: Data,
+    seed: int,
+    stratify: Stratify,
+    holdout: float | None,
+    validation: float | None,
+    *,
+    refit: bool = False,
 ) -> Splits:
-    """`holdout` and `validation` are the shares of `train` to set aside, if any, where no split can serve."""
+    """`holdout` and `validation` are the shares of `train` to set aside, if any, where no split can serve.
+
+    With `refit`, the validation samples will be learnt in the end, so they never come from `valid`.
+    """
     survey, dataset, covers = data.survey, data.dataset, data.interpreter.covers
     train = list(filter(covers, dataset.train))
     seen = survey.seen(train)
     validating: list[Sample] = []
-    if validation and unseen(dataset.test, survey.seen([*train, *dataset.valid]), covers, quiet=True):
+    if validation and not refit and has_spare_valid(data):
         validating = list(filter(covers, unseen(dataset.valid, seen, covers, "valid")))
         seen = survey.seen([*train, *validating])
 
@@ -40,11 +50,18 @@ def split(
         measured_on = "holdout"
         train, test = hold_out(train, holdout, seed, stratify)
     else:
-        measured_on = CROSS_VALIDATION
+        measured_on = "holdout" if validation else CROSS_VALIDATION
 
     if validation and not validating:
         train, validating = hold_out(train, validation, seed, stratify)
     return Splits(train, validating, test, measured_on)
+
+
+def has_spare_valid(data: Data) -> bool:
+    """Whether `test` can give the headline, so that `valid` is free to choose the epoch."""
+    dataset, covers = data.dataset, data.interpreter.covers
+    seen = data.survey.seen([*filter(covers, dataset.train), *dataset.valid])
+    return bool(dataset.valid and unseen(dataset.test, seen, covers, quiet=True))
 
 
 def unseen(

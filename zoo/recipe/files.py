@@ -15,11 +15,11 @@ from zoo.model_folder.contents import ModelFolder
 from zoo.model_folder.portable import located, portable, remembered
 from zoo.options import Options
 from zoo.recipe.methods import STEPS_ONLY, Training
-from zoo.recipe.settings import Recipe
+from zoo.recipe.settings import SEARCH_KEYS, Recipe
 from zoo.registry import registry
 
 _DEEPEST = 32
-_SHAPE_DEFAULTS = ("training", "backbone", "head", "freeze", "edits")
+_SHAPE_DEFAULTS = ("training", "backbone", "head", "freeze", "edits", "depths")
 """The keys that a run's defaults follow from."""
 
 
@@ -48,9 +48,9 @@ def as_toml(recipe: Recipe, folder: Path) -> str:
         return portable(path, folder) if path.exists() else text
 
     idle = {"training": set() if recipe.training.asks_for_steps else STEPS_ONLY}
-    return tomli_w.dumps(
-        _with_paths(recipe.model_dump(mode="json", exclude=idle, exclude_none=True), written)
-    )
+    data = recipe.model_dump(mode="json", exclude=idle, exclude_none=True)
+    data = {key: value for key, value in data.items() if value or key not in SEARCH_KEYS}
+    return tomli_w.dumps(_with_paths(data, written))
 
 
 def recipe_file(source: str | os.PathLike[str]) -> Path:

@@ -17,6 +17,10 @@ class Augmentation(Options):
     """Random changes to each training picture. Sizes are shares of the picture's side."""
 
     flip: bool = False
+    """Left to right."""
+    flip_vertical: bool = False
+    turn: bool = False
+    """By any number of quarter turns. A picture that is not square gets half turns."""
     shift: Probability = 0.0
     zoom: Probability = 0.0
     rotate: Annotated[float, Field(ge=0, le=180)] = 0.0
@@ -46,7 +50,7 @@ class Solve(Options):
 
 
 class _FixedSteps(Options):
-    """The settings of `Steps` whose defaults are the same for every network."""
+    """The settings of `Steps` that have a default. Fine-tuning has other ones, for those that a recipe leaves out."""
 
     momentum: Probability = 0.9
     epoch_rates: tuple[NonNegativeFloat, ...] = ()
@@ -58,7 +62,13 @@ class _FixedSteps(Options):
     """Stop after so many epochs that did not beat the best one."""
     keep: Literal["accuracy", "loss", "last"] = "accuracy"
     validation: Share = 0.15
-    """The share of the training samples that chooses the epoch, where `valid` can't."""
+    """The share of the training samples that chooses the epoch and calibrates, where `valid` can't."""
+    refit_epochs: NonNegativeInt = 0
+    """After `epochs`, so many more on the training and the validation samples together."""
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The first trained layer's share of the rate. It grows geometrically, and the last layer has all of it."""
+    batch_norm: Literal["update", "frozen"] = "update"
+    """Whether batch-norm goes by each batch, or keeps the statistics that it came with."""
     solve_head: bool = True
     """Solve a new linear head on pretrained features, instead of starting it from random weights."""
 

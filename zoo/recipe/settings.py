@@ -11,12 +11,16 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     field_validator,
+    model_validator,
 )
 
 from zoo.graph.specs.edits import Edit
 from zoo.options import Choice, Options
+from zoo.protocols import Rung
+from zoo.recipe.budget import Duration
 from zoo.recipe.methods import Share, Training
 
+SEARCH_KEYS = ("budget", "candidates", "licences")
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping | Choice) else value)
 
 
@@ -25,6 +29,17 @@ def _read_bands(value: Any) -> Any:
     if isinstance(bands, list | tuple) and len(bands) not in (0, 1, 3):
         raise ValueError("give three bands, as in 3,2,1, or one")
     return bands
+
+
+class Entrant(Rung):
+    """A rung with its backbone: a member of a recipe's `candidates`. A bare name stands for that backbone, frozen."""
+
+    backbone: Choice
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_name(cls, data: Any) -> Any:
+        return {"backbone": data} if isinstance(data, str) else data
 
 
 class Recipe(Options):
@@ -56,9 +71,17 @@ class Recipe(Options):
     """Width and height."""
     preprocess: Annotated[tuple[Choice, ...], _OneOrMore] = ()
     edits: tuple[Edit, ...] = ()
+    depths: Annotated[int, Field(ge=1, le=16)] | None = None
+    """The head also reads so many earlier places of the backbone."""
     head: Choice | None = None
     freeze: Annotated[tuple[str, ...], _OneOrMore] = ()
     """Vertices that are frozen with all that comes before them, or "none"."""
+    budget: Duration | None = None
+    """How long the whole run may take."""
+    candidates: Annotated[tuple[Entrant, ...], _OneOrMore] = ()
+    """What the search tries, in this order, in place of its own ladder."""
+    licences: Annotated[tuple[str, ...], _OneOrMore] = ()
+    """The search tries only backbones that have one of these, with no further terms."""
     seed: NonNegativeInt = Field(default=0, lt=2**32)
     unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.025
     """The share of ordinary samples that may be called unknown."""

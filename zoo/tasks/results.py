@@ -10,6 +10,7 @@ from zoo.data.audit.survey import Sets, Survey
 from zoo.data.samples import Sample, Skipped
 from zoo.inputs.pictures import Pictures
 from zoo.runtime.metadata import Metadata
+from zoo.tasks.marks import Score
 
 if TYPE_CHECKING:
     from zoo.tasks.interpreter import Epoch, Evaluation
@@ -43,6 +44,31 @@ class Audit:
         }
 
 
+@dataclass(frozen=True)
+class CandidateRecord:
+    """A row in the table of the candidates that were tried."""
+
+    backbone: str
+    size: int | None
+    method: str
+    score: Score | None = None
+    """On the `count` samples that every candidate held out. None for one that was stopped."""
+    count: int = 0
+    seconds: float = 0
+    megabytes: float | None = None
+    milliseconds: float | None = None
+    chosen: bool = False
+    stopped: str | None = None
+    """Why it was not trained to the end."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.backbone}{f' at {self.size} px' if self.size else ''}, {self.method}"
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**vars(self), "score": self.score and self.score.as_dict()}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results:
     name: str
@@ -54,6 +80,7 @@ class Results:
     method: str
     """How the samples were split and the weights fitted, in a sentence or two."""
     audit: Audit
+    candidates: Sequence[CandidateRecord] = ()
     notices: Sequence[str]
     epochs: Sequence[Epoch] = ()
     """Empty for a head that was solved."""
@@ -79,6 +106,7 @@ class Results:
             "skipped": [asdict(item) for item in self.audit.unreadable],
             "audit": self.audit.as_dict(),
             "notices": list(self.notices),
+            "candidates": [record.as_dict() for record in self.candidates],
             "epochs": [asdict(epoch) for epoch in self.epochs],
             "kept_epoch": self.kept_epoch,
             "parity": self.parity,

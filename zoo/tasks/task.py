@@ -13,6 +13,7 @@ from zoo.recipe.methods import Steps
 from zoo.runtime.model_file import ModelFile
 from zoo.tasks.interpreter import Epoch, Evaluation, Interpreter
 from zoo.tasks.texture import Texture
+from zoo.tasks.typicality import Atypical
 
 
 class Scores(NamedTuple):
@@ -66,6 +67,9 @@ class Evidence:
     train_scores: Scores | None = None
     """The training samples' own scores, where no solved head has cross-validated them."""
     texture: Texture | None = None
+    atypical: Atypical | None = None
+    refitted: Embeddings | None = None
+    """Those of training samples under the final weights, where these went on to learn from the held-out ones."""
 
 
 class Findings(NamedTuple):
@@ -82,8 +86,13 @@ class Decision(nn.Module):
 
     output_names: ClassVar[tuple[str, ...]]
 
-    def forward(self, outputs: Tensor, embedding: Tensor, inputs: Tensor) -> tuple[Tensor, ...]:
-        """A tensor for each of `output_names`. `inputs` are the network's own, if nothing is frozen."""
+    def forward(
+        self, outputs: Tensor, embedding: Tensor, inputs: Tensor, midway: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        """A tensor for each of `output_names`. `inputs` are the network's own, if nothing is frozen.
+
+        `midway` is what the evidence's `atypical` takes.
+        """
         raise NotImplementedError
 
     def calibrated(self, outputs: Tensor) -> Tensor:
@@ -98,7 +107,11 @@ class Decision(nn.Module):
         split: str,
         others: Sequence[Sample],
     ) -> Findings:
-        """Measure the file on `test`, unless `split` is cross-validation. Check the labels of `others` too."""
+        """Measure the file on `test` or, if that is empty, give `held_out`. Check the labels of `others` too."""
+        raise NotImplementedError
+
+    def held_out(self, evidence: Evidence) -> Evaluation:
+        """The answers for the held-out samples, each with thresholds that it had no part in."""
         raise NotImplementedError
 
 
@@ -143,8 +156,17 @@ class Task(Protocol):
         self, features: Tensor, targets: Tensor, folds: Tensor, penalty: float | None, device: torch.device
     ) -> Solution: ...
 
+    def solve_least_squares(self, features: Tensor, targets: Tensor, folds: Tensor) -> Solution:
+        """A rival to `solve`, where the features are many."""
+
     def output_scale(self, held_out: Scores) -> float:
         """What a solved head's outputs must be divided by to suit the objective."""
+
+    def losses(self, held_out: Scores, train_targets: Tensor) -> Tensor:
+        """Each sample's part of a bounded, proper loss, after calibration. Candidates are compared by these."""
+
+    def room_to_gain(self, evidence: Evidence) -> float:
+        """From 0 for held-out answers that can't be bettered, to 1."""
 
     def objective(
         self, head: nn.Module, train_targets: Tensor, settings: Steps, device: torch.device

@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo.hookspecs import hookimpl
 from zoo.options import Options
-from zoo.protocols import BackboneFamily, BackboneSpec, lazy
+from zoo.protocols import BackboneFamily, BackboneSpec, Rung, lazy
 from zoo_plugins.backbones import local
 from zoo_plugins.backbones.facts import KERAS_SUFFIXES, NO_WEIGHTS, dinov2_size, on_imagenet
 from zoo_plugins.backbones.options import (
@@ -20,6 +20,20 @@ from zoo_plugins.backbones.options import (
 
 KERAS = "keras"
 TORCHVISION = "torchvision/"
+_RUNGS = {
+    "dinov2-small": (
+        Rung(size=224, depths=4, cost=2),
+        Rung(size=112, freeze="none", epochs=10, cost=15),
+        Rung(size=168, freeze="blocks.5", epochs=10, cost=25),
+        Rung(size=224, freeze="none", cost=100),
+    ),
+    "dinov2-base": (Rung(depths=4, cost=7), Rung(freeze="blocks.5", epochs=10, cost=170)),
+    "dinov2-large": (Rung(depths=4, cost=200),),
+    "mobilenetv3": (Rung(size=192, freeze="none", cost=16),),
+    "efficientnet-b0": (Rung(freeze="none", cost=40),),
+    "convnext-tiny": (Rung(freeze="none", cost=110),),
+}
+"""What a search with a budget may try. DINOv2-L is dear for its download of 1.2 GB."""
 
 
 @hookimpl
@@ -104,4 +118,12 @@ def _short(
 ) -> BackboneSpec:
     """A short name for the timm model `target`."""
     build = partial(_lazy("timm_models:build"), target)
-    return BackboneSpec(name, build, size, licence, summary=f"{target}: {summary}", options=options)
+    return BackboneSpec(
+        name,
+        build,
+        size,
+        licence,
+        summary=f"{target}: {summary}",
+        options=options,
+        rungs=_RUNGS.get(name, ()),
+    )

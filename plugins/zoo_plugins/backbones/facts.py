@@ -1,5 +1,7 @@
 """What is known of published weights without loading their library."""
 
+import re
+
 RANDOM = "none"
 SAVED = "saved"
 """Stands in a model folder for the local file that the weights first came from."""
@@ -21,6 +23,13 @@ def dinov2_size(name: str) -> int:
 def fine_tune_rate(name: str, *, batch_norm: bool) -> float:
     """An AdamW rate that moves pretrained weights without wiping out what they know."""
     if "dinov" in name:
-        return 5e-6
+        return 5e-5
     # Batch-norm makes a layer's output blind to the scale of its weights, so it takes larger steps.
-    return 3e-4 if batch_norm else 3e-5
+    if batch_norm:
+        return 1.5e-3 if re.search("mobilenet|efficientnet", name) else 5e-4
+    return 1e-4
+
+
+def layer_decay(*, batch_norm: bool) -> float:
+    """The first layer's share of that rate."""
+    return 1.0 if batch_norm else 0.1

@@ -175,6 +175,7 @@ def build(name: str, options: TimmOptions, request: BackboneRequest, *, has_tag:
         pretrained=options.weights != facts.RANDOM,
         licence=weights.licence(options, _licence(cfg)),
         fine_tune_rate=facts.fine_tune_rate(name, batch_norm=classifiers.has_batch_norm(model)),
+        layer_decay=facts.layer_decay(batch_norm=classifiers.has_batch_norm(model)),
         choice=weights.portable(name, options, classes=cfg.num_classes),
     )
 

@@ -106,6 +106,7 @@ def build(architecture: str, options: TorchvisionOptions, request: BackboneReque
         pretrained=options.weights != facts.RANDOM,
         licence=weights.licence(options, _licence(published)),
         fine_tune_rate=facts.fine_tune_rate(name, batch_norm=classifiers.has_batch_norm(model)),
+        layer_decay=facts.layer_decay(batch_norm=classifiers.has_batch_norm(model)),
         choice=weights.portable(
             name,
             options,

@@ -54,6 +54,7 @@ def build(options: WeightsOptions, request: BackboneRequest) -> Backbone:
         pretrained=options.weights != facts.RANDOM,
         licence=weights.licence(options, facts.on_imagenet("bsd-3-clause")),
         fine_tune_rate=facts.fine_tune_rate("vgg16", batch_norm=False),
+        layer_decay=facts.layer_decay(batch_norm=False),
         choice=weights.portable("vgg16", options, classes=classes),
     )
 

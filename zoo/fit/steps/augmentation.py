@@ -13,6 +13,11 @@ def augment(pictures: Tensor, settings: Augmentation) -> Tensor:
     """Pictures are `[batch, 3, height, width]`, from 0 to 1. Each gets changes of its own."""
     if settings.flip:
         pictures = torch.where(_uniform(pictures, 1) < 0, pictures.flip(3), pictures)
+    if settings.flip_vertical:
+        pictures = torch.where(_uniform(pictures, 1) < 0, pictures.flip(2), pictures)
+    if settings.turn:
+        for quarters in (1, 2) if pictures.shape[2] == pictures.shape[3] else (2,):
+            pictures = torch.where(_uniform(pictures, 1) < 0, pictures.rot90(quarters, (2, 3)), pictures)
     if settings.shift or settings.zoom or settings.rotate:
         pictures = _warped(pictures, settings)
     if settings.lighting:

@@ -1,5 +1,6 @@
 """The loop's state between epochs, so that the same command resumes a run that was stopped."""
 
+import math
 import pickle
 import time
 import zipfile
@@ -33,8 +34,8 @@ class Checkpoint:
         except (OSError, RuntimeError, zipfile.BadZipFile, pickle.UnpicklingError):
             return None
 
-    def save(self, state: dict[str, Any]) -> None:
-        if (start := time.monotonic()) < self._due:
+    def save(self, state: dict[str, Any], *, now: bool = False) -> None:
+        if (start := time.monotonic()) < self._due and (not now or self._due == math.inf):
             return
         try:
             with whole_file(self._path) as partial:
@@ -44,11 +45,14 @@ class Checkpoint:
             notice(
                 f"The run's state can't be saved in {self._path.parent} ({error}), so it could not resume."
             )
-            self._due = float("inf")
+            self._due = math.inf
 
     def discard(self) -> None:
-        """Delete this run's state, and those of runs that were abandoned long ago."""
+        """Delete this run's states, and those of runs that were abandoned long ago."""
         for path in checkpoint_files():
             with suppress(OSError):
-                if path == self._path or time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                if (
+                    path.stem.startswith(self._path.stem)
+                    or time.time() - path.stat().st_mtime > _KEPT_SECONDS
+                ):
                     path.unlink()

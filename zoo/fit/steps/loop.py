@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -15,10 +15,12 @@ from zoo.errors import UsageError, ZooError
 from zoo.fit import distributed
 from zoo.fit.device import Device
 from zoo.fit.extractors import Body
+from zoo.fit.networks import batch_norms
 from zoo.fit.scorer import Scorer
 from zoo.fit.steps.augmentation import augment
 from zoo.fit.steps.batches import Batches
 from zoo.fit.steps.checkpoints import Checkpoint
+from zoo.fit.steps.depthwise import FastDepthwiseMode
 from zoo.fit.steps.optimizer import make_optimizer, rate_factor
 from zoo.graph.network import Network
 from zoo.progress import bar, notice, status
@@ -28,6 +30,8 @@ from zoo.tasks.task import Objective, Scores
 
 _STEPS_BETWEEN_CHECKS = 50
 """Looking at the loss makes a GPU wait, so it is not done at every step."""
+Watch = Callable[[int, Scores], None]
+"""Gets an epoch's number and validation scores, unless it was the last. It stops the run by raising."""
 
 
 class Loop:
@@ -39,8 +43,8 @@ class Loop:
         self._body, self._device, self._settings, self._objective = body, device, settings, objective
         self._epochs, self._batch_size = settings.epochs, settings.batch_size
         self._trainable = body.cut.trainable
-        self._scorer = Scorer(self._trainable, network.output_layer)
-        self._learner = distributed.data_parallel(self._scorer)
+        self._scorer = Scorer(network, self._trainable, midway=True)
+        self._learner = distributed.data_parallel(Scorer(network, self._trainable))
         # Under float16's loss scaling only Adam can be fused: SGD leaves its momentum unset if the first step
         # overflows, and Muon needs unscaled gradients.
         fusable = self._device.dtype != torch.float16 or settings.optimizer in ("adam", "adamw")
@@ -50,7 +54,7 @@ class Loop:
         )
 
     def run(
-        self, train: Batches, valid: Batches, checkpoint: Checkpoint, seed: int
+        self, train: Batches, valid: Batches, checkpoint: Checkpoint, seed: int, watch: Watch | None = None
     ) -> tuple[list[Epoch], int]:
         """Returns the figures of each epoch, and the number of the one whose weights the network is left with."""
         parts: dict[str, Any] = {
@@ -64,7 +68,7 @@ class Loop:
             history, best = list(map(self._objective.restored, state["history"])), state["best"]
             status(f"Resuming after epoch {history[-1].number}.")
         else:
-            history, best = [self._epoch(0, 0, torch.empty(2, 0), valid)], self._snapshot()
+            history, best = [self._epoch(0, 0, torch.empty(2, 0), valid)[0]], self._snapshot()
 
         while (number := len(history)) <= self._epochs and not self._out_of_patience(history):
             start = time.perf_counter()
@@ -77,18 +81,24 @@ class Loop:
                 self._batch_size = min(self._batch_size, len(train)) // 2
                 notice(f"The device ran out of memory, so batches were halved, to {self._batch_size}.")
                 continue
-            history.append(self._epoch(number, time.perf_counter() - start, steps, valid))
+            epoch, scores = self._epoch(number, time.perf_counter() - start, steps, valid)
+            history.append(epoch)
             if self._best(history) == number:
                 best = self._snapshot()
             if distributed.is_main():
                 state = {name: part.state_dict() for name, part in parts.items()}
-                checkpoint.save({**state, "best": best, "history": [asdict(epoch) for epoch in history]})
+                state |= {"best": best, "history": [asdict(epoch) for epoch in history]}
+                checkpoint.save(state, now=number == self._epochs)
+            if watch and scores and number < self._epochs:
+                watch(number, scores)
         self._trainable.load_state_dict(best)
         return history, self._best(history)
 
     def _train_epoch(self, train: Batches, number: int, seed: int) -> Tensor:
         """Returns two rows: each step's loss, and its score."""
         self._trainable.train()
+        for norm in batch_norms(self._trainable) if self._settings.batch_norm == "frozen" else ():
+            norm.eval()
         torch.manual_seed(seed)
         batches = train.shuffled(self._batch_size, self._objective.sample_weights)
         if len(batches[-1]) < distributed.world_size():
@@ -121,7 +131,7 @@ class Loop:
         *inputs, targets = batch
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak"] * factor
-        outputs, _ = self._forward(inputs, raw=raw, training=True)
+        outputs, *_ = self._forward(inputs, raw=raw, training=True)
         loss = self._objective.loss(outputs, targets) * share
         self._optimizer.zero_grad()
         self._scaler.scale(loss * distributed.world_size()).backward()  # their gradients are averaged
@@ -129,8 +139,8 @@ class Loop:
         self._scaler.update()
         return torch.stack([loss.detach(), self._objective.score(outputs.detach(), targets) * share])
 
-    def _forward(self, inputs: Sequence[Tensor], *, raw: bool, training: bool) -> tuple[Tensor, Tensor]:
-        """Outputs and embeddings, in float32."""
+    def _forward(self, inputs: Sequence[Tensor], *, raw: bool, training: bool) -> tuple[Tensor, ...]:
+        """What the `Scorer` gives, in float32."""
         if raw:
             settings = self._settings.augment if training else None
             with torch.no_grad():
@@ -141,14 +151,15 @@ class Loop:
                         inputs = frozen(*inputs)
         with (
             self._device.autocast(),
+            FastDepthwiseMode() if training and not self._device.is_cuda else nullcontext(),
             distributed.SyncBatchNormMode() if training and distributed.world_size() > 1 else nullcontext(),
         ):
-            outputs, embedding = (self._learner if training else self._scorer)(*inputs)
-        return outputs.float(), embedding.float()
+            values = (self._learner if training else self._scorer)(*inputs)
+        return tuple(value.float() for value in values)
 
     @torch.no_grad()
-    def scores(self, batches: Batches) -> tuple[Scores, Tensor]:
-        """Every sample's outputs and embedding, in order, on the CPU."""
+    def scores(self, batches: Batches) -> tuple[Scores, Tensor, Tensor | None]:
+        """Every sample's outputs, embedding and midway statistics, in order, on the CPU."""
         self._trainable.eval()
         own = range(distributed.rank(), len(batches), distributed.world_size())
         # With no sample to run, a blank one shows the outputs' shapes.
@@ -162,9 +173,11 @@ class Loop:
                 parts.append(self._infer(inputs, batches.raw))
                 advance(len(targets))
         columns = (torch.cat(column).cpu()[: len(own)] for column in zip(*parts, strict=True))
-        outputs, embeddings = (distributed.all_gather(column, own, len(batches)) for column in columns)
+        outputs, embeddings, *midway = (
+            distributed.all_gather(column, own, len(batches)) for column in columns
+        )
         _check_finite(outputs.sum().item())
-        return Scores(batches.samples, batches.targets, outputs), embeddings
+        return Scores(batches.samples, batches.targets, outputs), embeddings, next(iter(midway), None)
 
     def _infer(self, inputs: Sequence[Tensor], raw: bool) -> tuple[Tensor, ...]:
         """As `_forward`, in halves if the batch does not fit in the device's memory."""
@@ -176,10 +189,14 @@ class Loop:
         halves = [self._infer(half, raw) for half in zip(*(part.chunk(2) for part in inputs), strict=True)]
         return tuple(map(torch.cat, zip(*halves, strict=True)))
 
-    def _epoch(self, number: int, seconds: float, steps: Tensor, valid: Batches) -> Epoch:
-        epoch = self._objective.epoch(number, seconds, steps, self.scores(valid)[0] if valid else None)
-        status(epoch.line(self._epochs))
-        return epoch
+    def _epoch(
+        self, number: int, seconds: float, steps: Tensor, valid: Batches
+    ) -> tuple[Epoch, Scores | None]:
+        scores = self.scores(valid)[0] if valid else None
+        epoch = self._objective.epoch(number, seconds, steps, scores)
+        if number or valid:
+            status(epoch.line(self._epochs))
+        return epoch, scores
 
     def _best(self, history: Sequence[Epoch]) -> int:
         """The epoch to keep. The start competes too, so training never leaves a model worse than it was."""

@@ -39,10 +39,12 @@ def make_optimizer(network: Network, settings: Steps, *, fused: bool | None) -> 
     name, output = settings.optimizer, set(network.output_layer.parameters())
     peaks = peak_rates(network, settings)
     alike: dict[tuple[float, float, bool], list[nn.Parameter]] = defaultdict(list)
-    for group in network.parameter_groups():
+    groups = network.parameter_groups()
+    for position, group in enumerate(groups, 1):
         matches = [key for key in settings.layer_rates if is_within(group.name, key)]
         own = settings.layer_rates[max(matches, key=len)] if matches else group.learning_rate
-        rate = peaks[group.name] if own is None else own
+        decay = 1 if group.is_new else settings.layer_decay ** (1 - position / len(groups))
+        rate = peaks[group.name] * decay if own is None else own
         for parameter in group.parameters:
             # Biases and the scales of norms are not decayed.
             l2 = 0.0 if parameter.dim() < 2 else settings.weight_decay if group.l2 is None else group.l2

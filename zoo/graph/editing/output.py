@@ -108,23 +108,34 @@ def _empty_inside(graph: Graph, classifier: str) -> bool:
 def replace_head(graph: Graph, probe: Probe, spec: layers.BaseLayer, own: nn.Module | None) -> None:
     if not isinstance(spec, layers.Weighted | layers.OwnModule):
         raise UsageError(f"A {type(spec).__name__} can't be a head. Use Head, Dense, Conv or an nn.Module.")
-    name = _current_head(graph, probe)
-    if name and _empty_inside(graph, name):
-        name = None
-    if name is None and graph.outputs[0] == "head" and isinstance(graph.part("head"), nn.Identity):
-        name = "head"  # What timm leaves in place of a classifier.
-    if name is None:
-        source, pooling = graph.outputs[0], GlobalPooling()
-        taken = {other.partition(".")[0] for other in graph.vertices}
-        name = next(n for n in ("head", *(f"head@{i}" for i in range(2, len(taken) + 3))) if n not in taken)
-    else:
-        source, pooling = _cut_head(graph, probe, name)
+    name, source, pooling = _take_off_head(graph, probe)
     is_conv = isinstance(spec, layers.Conv) or isinstance(affine(own), nn.Conv2d)
     if len(surgery.sample_shape(graph, probe, source)) > 1 and not is_conv:
         source = surgery.attach(graph, f"{name}:pool", pooling, source)
     surgery.place(graph, probe, name, spec, source, own)
     graph.outputs[0] = surgery.attach(graph, f"{name}:logits", GlobalPooling(), name) if is_conv else name
     graph.classifier = name
+
+
+def without_head(graph: Graph, probe: Probe, pool_name: str) -> str:
+    """Drop the head, if there is one. Gives the vertex of the flat features that a new one would read."""
+    _, source, pooling = _take_off_head(graph, probe)
+    is_flat = len(surgery.sample_shape(graph, probe, source)) == 1
+    return source if is_flat else surgery.attach(graph, pool_name, pooling, source)
+
+
+def _take_off_head(graph: Graph, probe: Probe) -> tuple[str, str, GlobalPooling]:
+    """The name for a new head, the vertex that it reads, and the pooling that suits that."""
+    name = _current_head(graph, probe)
+    if name and _empty_inside(graph, name):
+        name = None
+    if name is None and graph.outputs[0] == "head" and isinstance(graph.part("head"), nn.Identity):
+        name = "head"  # What timm leaves in place of a classifier.
+    if name is not None:
+        return name, *_cut_head(graph, probe, name)
+    taken = {other.partition(".")[0] for other in graph.vertices}
+    name = next(n for n in ("head", *(f"head@{i}" for i in range(2, len(taken) + 3))) if n not in taken)
+    return name, graph.outputs[0], GlobalPooling()
 
 
 def _cut_head(graph: Graph, probe: Probe, name: str) -> tuple[str, GlobalPooling]:

@@ -40,14 +40,14 @@ def freeze(graph: Graph, names: Sequence[str]) -> None:
 
 def add_inputs(graph: Graph, shapes: Mapping[str, Shape]) -> None:
     for name, shape in shapes.items():
-        _check_name(graph, name)
+        check_name(graph, name)
         limits.check_input(shape)
         inputs = {other: graph.vertices[other] for other in graph.inputs}
         graph.vertices = inputs | {name: Vertex(name, "input", shape)} | graph.vertices
 
 
 def add_vertex(graph: Graph, probe: Probe, name: str, kind: str, inputs: Sequence[str]) -> None:
-    _check_name(graph, name)
+    check_name(graph, name)
     if kind == "subtract" and len(inputs) != 2:
         raise UsageError(f"{name!r} subtracts one vertex from another, so it takes two, not {len(inputs)}.")
     _merge(graph, probe, name, kind, inputs)
@@ -74,7 +74,7 @@ def add_layer(
     own: nn.Module | None,
 ) -> None:
     """Add a layer, after the helpers (`name:merge`, `name:pool`, `name:flatten`) that its inputs need."""
-    _check_name(graph, name)
+    check_name(graph, name)
     several = len(inputs) > 1
     source = _merge(graph, probe, f"{name}:merge", "merge", inputs) if several else graph.resolve(inputs[0])
     rank = len(sample_shape(graph, probe, source))
@@ -120,7 +120,7 @@ def sample_shape(graph: Graph, probe: Probe, name: str) -> Shape:
     return value.shape
 
 
-def _check_name(graph: Graph, name: str) -> None:
+def check_name(graph: Graph, name: str) -> None:
     if not re.fullmatch(r"[\w@/-]+(\.[\w@/-]+)*", name):
         raise UsageError(
             f"{name!r} can't name a vertex. Use letters, digits, _ and -, with dots between parts."

@@ -72,6 +72,12 @@ class ReplaceHead(Options):
     layer: LayerSpec
 
 
+class ReadAtDepths(Options):
+    op: Literal["read_at_depths"] = "read_at_depths"
+    names: tuple[str, ...] = ()
+    count: Annotated[int, Field(ge=1, le=16)] = 4
+
+
 class AddInputs(Options):
     op: Literal["add_inputs"] = "add_inputs"
     shapes: Annotated[dict[str, InputShape], Field(min_length=1)]
@@ -93,6 +99,7 @@ Edit: TypeAlias = Annotated[
     | AddLayer
     | AddVertex
     | ReplaceHead
+    | ReadAtDepths
     | AddInputs
     | SetOutputs,
     Field(discriminator="op"),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from zoo.tasks.task import Evidence, Scores
+from zoo.tasks.task import Scores
 
 _MOST_LOGITS = 2**22
 
@@ -120,14 +120,22 @@ def _most_lift(logits: Tensor, targets: Tensor, counts: Tensor) -> Tensor:
     return most
 
 
-def neutral_calibration(evidence: Evidence, balanced: bool) -> tuple[float, Tensor]:
+def neutral_calibration(held_out: Scores, train_targets: Tensor, balanced: bool) -> tuple[float, Tensor]:
     """The temperature, and the offsets that follow it, that calibrate the held-out logits and favour no class."""
-    _, targets, logits = evidence.held_out
-    lift = lift_rare_classes(logits, targets, evidence.train_targets.bincount()) * balanced
+    _, targets, logits = held_out
+    lift = lift_rare_classes(logits, targets, train_targets.bincount(minlength=logits.shape[1])) * balanced
     temperature = fit_temperature(logits + lift, targets, balanced).value
     return temperature, lift / temperature
 
 
-def calibrated_scores(evidence: Evidence, balanced: bool) -> Scores:
-    temperature, lift = neutral_calibration(evidence, balanced)
-    return evidence.held_out._replace(outputs=evidence.held_out.outputs / temperature + lift)
+def calibrated_scores(held_out: Scores, train_targets: Tensor, balanced: bool) -> Scores:
+    temperature, lift = neutral_calibration(held_out, train_targets, balanced)
+    return held_out._replace(outputs=held_out.outputs / temperature + lift)
+
+
+def cautious_weights(targets: Tensor, train_targets: Tensor, balanced: bool) -> Tensor:
+    """A weight for each of `targets`, 1 on average in training. Classes are balanced, but a tiny one counts less."""
+    if not balanced:
+        return torch.ones(len(targets))
+    weights = 1 / (train_targets.bincount(minlength=int(targets.max()) + 1) + _TUNING.half_trusted)
+    return weights[targets] / weights[train_targets].mean()

@@ -1,6 +1,7 @@
 """From logits to what the model says: calibrated probabilities, an operating point and "unknown"."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from zoo.data.samples import Sample
-from zoo.data.splits import CROSS_VALIDATION
 from zoo.recipe.settings import Recipe
 from zoo.runtime.model_file import ModelFile
 from zoo.tasks.classification.calibration import calibrated_scores, neutral_calibration
 from zoo.tasks.classification.interpreter import ClassInterpreter
 from zoo.tasks.classification.metrics import Answer, Evaluation
-from zoo.tasks.classification.novelty import Novelty, fit_distance
+from zoo.tasks.classification.novelty import Distance, Novelty, fit_distance
 from zoo.tasks.classification.operating_point import (
     check_held_out,
     offset_costs,
@@ -41,9 +41,12 @@ class ClassDecision(Decision):
         (_, targets, logits), classes = evidence.held_out, interpreter.labels
         self._unknown_share = recipe.unknown_share
         self.texture = evidence.texture if recipe.unknown_share else None
+        self.atypical = evidence.atypical if recipe.unknown_share else None
         distance, self._distances = fit_distance(evidence.embeddings, logits)
+        if evidence.refitted:
+            distance = Distance(evidence.refitted, evidence.refitted.learnt, len(classes))
         self.novelty = Novelty(distance, logits, self._distances, recipe.unknown_share)
-        temperature, lift = neutral_calibration(evidence, self._balanced)
+        temperature, lift = neutral_calibration(evidence.held_out, evidence.train_targets, self._balanced)
         neutral = logits / temperature + lift
         check_held_out(targets, classes, self._wanted)
         self._favour = recall_offsets(neutral, targets, classes, self._wanted)
@@ -51,10 +54,14 @@ class ClassDecision(Decision):
         self.register_buffer("temperature", torch.tensor(temperature))
         self.register_buffer("offsets", lift + self._favour)
 
-    def forward(self, outputs: Tensor, embedding: Tensor, inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, outputs: Tensor, embedding: Tensor, inputs: Tensor, midway: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         unknown = self.novelty(outputs, embedding)
         if self.texture is not None:
             unknown = unknown | self.texture(inputs)
+        if self.atypical is not None and midway is not None:
+            unknown = unknown | self.atypical(midway)
         return self.calibrated(outputs).softmax(1), unknown
 
     def calibrated(self, outputs: Tensor) -> Tensor:
@@ -69,14 +76,12 @@ class ClassDecision(Decision):
         others: Sequence[Sample],
     ) -> Findings:
         scores = [self._neutral(evidence.held_out)]
-        if evidence.start:
-            scores.append(calibrated_scores(evidence.start, self._balanced))
+        if start := evidence.start:
+            scores.append(calibrated_scores(start.held_out, start.train_targets, self._balanced))
         if evidence.train_scores:
             scores.append(self._neutral(evidence.train_scores))
-        if split == CROSS_VALIDATION:
-            evaluation = Evaluation(
-                file.labels, self._out_of_fold(evidence), split=split, noun=file.metadata.input.noun
-            )
+        if not test:
+            evaluation = replace(self.held_out(evidence), split=split, noun=file.metadata.input.noun)
         else:
             evaluation, tested = self._through_file(file, test, split)
             scores.append(tested)
@@ -100,7 +105,7 @@ class ClassDecision(Decision):
         logits = probabilities.clamp(min=1e-30).log() - self._favour
         return evaluation, Scores([answer.sample for answer in evaluation.scored], targets, logits)
 
-    def _out_of_fold(self, evidence: Evidence) -> list[Answer]:
+    def held_out(self, evidence: Evidence) -> Evaluation:
         """Each fold's answers, with the recall offsets and the thresholds for "unknown" that the other folds set."""
         (samples, targets, neutral), raw = self._neutral(evidence.held_out), evidence.held_out.outputs
         folds, logits = evidence.embeddings.folds[evidence.embeddings.held_out], neutral.clone()
@@ -113,7 +118,5 @@ class ClassDecision(Decision):
             novelty = Novelty(self.novelty.distance, raw[rest], self._distances[rest], self._unknown_share)
             unknown[~rest] = novelty.flags(raw[~rest], self._distances[~rest])
         probabilities = (row for part in logits.split(4096) for row in part.softmax(1).numpy())
-        return [
-            Answer.of(*row)
-            for row in zip(samples, targets.tolist(), probabilities, unknown.tolist(), strict=True)
-        ]
+        rows = zip(samples, targets.tolist(), probabilities, unknown.tolist(), strict=True)
+        return Evaluation(self._interpreter.labels, [Answer.of(*row) for row in rows])

@@ -78,7 +78,7 @@ def fit_distance(embeddings: Embeddings, held_out_logits: Tensor) -> tuple[Dista
     for fold in embeddings.folds[rows].unique():
         inside, others = (
             embeddings.folds[rows] == fold,
-            Distance(embeddings, embeddings.folds != fold, classes),
+            Distance(embeddings, embeddings.learnt & (embeddings.folds != fold), classes),
         )
         distances[inside] = others(embeddings.values[rows[inside]], held_out_logits[inside].argmax(1))
     return Distance(embeddings, embeddings.learnt, classes), distances

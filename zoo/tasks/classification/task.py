@@ -17,9 +17,15 @@ from zoo.progress import notice
 from zoo.protocols import OwnLoss
 from zoo.recipe.methods import Steps
 from zoo.recipe.settings import Recipe
-from zoo.tasks.classification.calibration import calibrated_scores, class_weights, fit_temperature
+from zoo.tasks.classification.calibration import (
+    calibrated_scores,
+    cautious_weights,
+    class_weights,
+    fit_temperature,
+)
 from zoo.tasks.classification.decision import ClassDecision
 from zoo.tasks.classification.interpreter import ClassInterpreter
+from zoo.tasks.classification.least_squares import solve_least_squares
 from zoo.tasks.classification.metrics import Epoch, Evaluation, accuracy_of, confusion_matrix, mean_figures
 from zoo.tasks.classification.solver import solve
 from zoo.tasks.classification.suspects import suspect_labels
@@ -88,8 +94,24 @@ class Classification:
             features, targets, len(self.classes), folds, balanced=self._balanced, l2=penalty, device=device
         )
 
+    def solve_least_squares(self, features: Tensor, targets: Tensor, folds: Tensor) -> Solution:
+        return solve_least_squares(features, targets, len(self.classes), folds, balanced=self._balanced)
+
     def output_scale(self, held_out: Scores) -> float:
         return fit_temperature(held_out.outputs, held_out.targets, self._balanced).value
+
+    def losses(self, held_out: Scores, train_targets: Tensor) -> Tensor:
+        """Brier's score."""
+        _, targets, logits = calibrated_scores(held_out, train_targets, self._balanced)
+        chances = logits.softmax(1)
+        squares = chances.square().sum(1) - 2 * chances.gather(1, targets[:, None])[:, 0] + 1
+        return squares * cautious_weights(targets, train_targets, self._balanced)
+
+    def room_to_gain(self, evidence: Evidence) -> float:
+        """The share of wrong answers."""
+        _, targets, logits = calibrated_scores(evidence.held_out, evidence.train_targets, self._balanced)
+        weights = cautious_weights(targets, evidence.train_targets, self._balanced)
+        return float(weights[logits.argmax(1) != targets].sum() / weights.sum())
 
     def objective(
         self, head: nn.Module, train_targets: Tensor, settings: Steps, device: torch.device
@@ -103,7 +125,9 @@ class Classification:
         return ClassDecision(evidence, self.interpreter, self._recipe)
 
     def suspects(self, evidence: Evidence) -> Evaluation:
-        return suspect_labels([calibrated_scores(evidence, self._balanced)], self.classes)
+        return suspect_labels(
+            [calibrated_scores(evidence.held_out, evidence.train_targets, self._balanced)], self.classes
+        )
 
 
 @dataclass

@@ -1,0 +1,16 @@
+"""Which flips and turns fine-tuning would use, for each folder of classes that is given."""
+
+import sys
+import warnings
+
+import zoo
+from zoo.fit.candidate import assemble
+from zoo.preparation.prepare import prepare
+
+warnings.simplefilter("ignore", zoo.ZooWarning)
+for folder in sys.argv[1:]:
+    recipe = zoo.Recipe(data=folder, backbone="mobilenetv3", size=128, freeze="none")
+    augment = assemble(recipe, prepare(recipe)).recipe.training.augment
+    print(
+        f"{folder}: {', '.join(key for key in ('flip', 'flip_vertical', 'turn') if getattr(augment, key)) or 'none'}"
+    )

@@ -1,0 +1,35 @@
+"""What a network will cost to ship and to run."""
+
+import time
+from typing import NamedTuple
+
+from zoo.exporting.convert import check_size, convert
+from zoo.fit.extractors import Body
+from zoo.fit.scorer import Scorer
+from zoo.graph.network import Network
+
+_RUNS = 3
+
+
+class Footprint(NamedTuple):
+    megabytes: float
+    """Of its weights."""
+    milliseconds: float
+    """For one sample of the network's size, on one core of this machine, on onnxruntime."""
+
+
+def footprint(body: Body, network: Network) -> Footprint:
+    """This converts the untrained network, so a layer that ONNX lacks is found before the training and not after."""
+    check_size(network)
+    boundary, parts = body.boundary_example(), [(body.onnx, [body.example])]
+    if body.cut.linear is None:
+        parts.append((convert(Scorer(network, body.cut.trainable), boundary, "top", exact=False), boundary))
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        for converted, inputs in parts:
+            converted.run(*(values[:1] for values in inputs))
+        return time.perf_counter() - start
+
+    weights = sum(tensor.nbytes for tensor in network.state_dict().values())
+    return Footprint(weights / 1e6, 1000 * min(seconds() for _ in range(_RUNS)))

@@ -1,0 +1,83 @@
+"""Finds which flips and turns keep the labels of a set of pictures.
+
+A change is safe if it leaves each class looking as it did. Then what it does to one picture says nothing about what
+it does to another of that class. So the changes to the pictures' histograms of oriented gradients (Dalal and Triggs,
+2005) are tested for agreement within classes. A pretrained network is a worse judge, since it was taught to
+ignore flips.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from zoo.data.audit.groups import sharing
+from zoo.data.samples import Sample
+from zoo.data.splits import capped
+from zoo.fit.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    """Set with benchmarks/symmetries.py."""
+
+    most_samples: int = 400
+    significance: float = 0.01
+    most_agreement: float = 0.05
+    """The mean cosine between two changes must be surely under this, so that few pictures permit nothing."""
+
+
+_TUNING = _Tuning()
+_SIDE, _DIRECTIONS, _GRIDS = 48, 8, (1, 2, 4)
+_DRAWS = 500
+_CHANGES: dict[str, Callable[[Tensor], Tensor]] = {
+    "flip": lambda pictures: pictures.flip(3),
+    "flip_vertical": lambda pictures: pictures.flip(2),
+    "turn": lambda pictures: pictures.rot90(1, (2, 3)),
+}
+"""By their keys in `Augmentation`."""
+
+
+def symmetries(
+    samples: Sequence[Sample], preprocessing: Preprocessing, stratum: Callable[[Sample], Hashable]
+) -> dict[str, bool]:
+    """Whether each change is safe. One sample of a group is used, since the test needs independent ones."""
+    firsts = {sample.group or sample: sample for sample in samples}
+    chosen = capped(list(firsts.values()), _TUNING.most_samples, 0)
+    grey = (batch.float().mean(3)[:, None] for batch in preprocessing.read(chosen, 32))
+    pictures = torch.cat([functional.adaptive_avg_pool2d(batch, _SIDE) for batch in grey])
+    strata, before = sharing((stratum(sample),) for sample in chosen), _oriented_gradients(pictures)
+    return {
+        name: _is_aimless(before - _oriented_gradients(change(pictures)), strata)
+        for name, change in _CHANGES.items()
+    }
+
+
+def _oriented_gradients(pictures: Tensor) -> Tensor:
+    down, across = torch.gradient(pictures, dim=(2, 3))
+    angles = torch.arange(_DIRECTIONS).view(-1, 1, 1) * 2 * math.pi / _DIRECTIONS
+    along = (across * angles.cos() + down * angles.sin()).clamp(min=0)
+    strengths = along**3 / (across**2 + down**2 + 1)
+    strengths /= strengths.mean((1, 2, 3), keepdim=True) + 1e-6
+    return torch.cat([functional.adaptive_avg_pool2d(strengths, n).sqrt().flatten(1) / n for n in _GRIDS], 1)
+
+
+def _is_aimless(changes: Tensor, strata: Sequence[Sequence[int]]) -> bool:
+    """A sign-flip permutation test, of all strata together and of the one that agrees most."""
+    changes = functional.normalize(changes / (changes.square().mean(0).sqrt() + 1e-4), eps=1e-2)
+    signs = torch.randint(2, (_DRAWS, len(changes)), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
+    signs[0] = 1  # what was seen
+    sums, variances, pairs = [], [], 0
+    for members in map(list, strata):
+        cosines = (changes[members] @ changes[members].T).fill_diagonal_(0)
+        sums.append(((signs[:, members] @ cosines) * signs[:, members]).sum(1))
+        variances.append(2 * cosines.square().sum())
+        pairs += len(members) * (len(members) - 1)
+    agreement, variance = torch.stack(sums), torch.stack(variances)
+    together, worst = agreement.sum(0), (agreement / (variance[:, None] + 1e-12).sqrt()).amax(0)
+    chance = min(float((statistic >= statistic[0]).float().mean()) for statistic in (together, worst))
+    most = float(together[0] + 2 * variance.sum().sqrt())
+    return chance > _TUNING.significance and most < _TUNING.most_agreement * pairs

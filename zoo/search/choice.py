@@ -1,0 +1,98 @@
+"""Chooses among candidates by their held-out losses, and allows for that choice in the headline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from zoo.data.samples import Sample
+from zoo.data.splits import Stratify, folds
+from zoo.tasks.interpreter import Evaluation
+from zoo.tasks.results import CandidateRecord
+
+Losses = Mapping[Sample, float]
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    """Set with benchmarks/field.py."""
+
+    standard_errors: float = 1.3
+    least_gain: float = 0.05
+    """A clear win is by so many standard errors, and by this share of the loss."""
+
+
+_TUNING = _Tuning()
+_PARTS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What is remembered of a candidate that was tried."""
+
+    record: CandidateRecord
+    losses: Losses
+    """Of its held-out samples. Empty if it was stopped early, and then it can't be chosen."""
+    evaluation: Evaluation | None
+    is_longer_run: bool = False
+    """Whether it repeats the leader for more epochs. The model is no more complex, so it need not win clearly."""
+
+
+def loss_ratio(challenger: Losses, holder: Losses) -> float:
+    """On the samples that both held out."""
+    shared = [sample for sample in challenger if sample in holder]
+    return sum(challenger[sample] for sample in shared) / (
+        sum(holder[sample] for sample in shared) or math.inf
+    )
+
+
+def wins_clearly(challenger: Losses, holder: Losses, without: Collection[Sample] = ()) -> bool:
+    """A paired comparison on the samples that both held out. A group's samples count as one."""
+    gains, total = defaultdict[Hashable, float](float), 0.0
+    for sample, loss in challenger.items():
+        if sample in holder and sample not in without:
+            gains[sample.group or sample] += holder[sample] - loss
+            total += holder[sample]
+    gain, error = sum(gains.values()), math.hypot(*gains.values())
+    return gain > max(_TUNING.standard_errors * error, _TUNING.least_gain * total)
+
+
+def choose(trials: Sequence[Trial], without: Collection[Sample] = ()) -> int:
+    """The winner's position. The first trial leads until another beats it clearly."""
+    leader = 0
+    for position, trial in enumerate(trials[1:], 1):
+        holder = trials[leader].losses
+        if trial.is_longer_run and trial.losses and not wins_clearly(holder, trial.losses, without):
+            leader = position
+        leader = position if wins_clearly(trial.losses, holder, without) else leader
+    return leader
+
+
+def stand_ins(trials: Sequence[Trial], winner: int, stratify: Stratify, seed: int) -> dict[Sample, Any]:
+    """Answers that take the place of the winner's in a held-out headline, so that no sample favours its own judge.
+
+    The choice is cross-validated: each fifth of the samples is answered by the candidate that the other four choose.
+    """
+    samples, answers = list(trials[winner].losses), dict[Sample, Any]()
+    parts = folds(samples, _PARTS, seed, stratify).tolist() if len(trials) > 1 else []
+    for number in set(parts):
+        part = {sample for sample, own in zip(samples, parts, strict=True) if own == number}
+        if (chosen := choose(trials, part)) != winner and (evaluation := trials[chosen].evaluation):
+            answers |= {answer.sample: answer for answer in evaluation.answers if answer.sample in part}
+    return answers
+
+
+def records(trials: Sequence[Trial], winner: int) -> list[CandidateRecord]:
+    """Each trial's record, with its score on the samples that all of them held out."""
+    shared = set.intersection(*(set(trial.losses) for trial in trials if trial.losses or trial is trials[0]))
+
+    def scored(trial: Trial) -> CandidateRecord:
+        if trial.evaluation is None:
+            return trial.record
+        answers = [answer for answer in trial.evaluation.answers if answer.sample in shared]
+        return replace(
+            trial.record, score=replace(trial.evaluation, answers=answers).score, count=len(answers)
+        )
+
+    return [replace(scored(trial), chosen=position == winner) for position, trial in enumerate(trials)]

@@ -1,0 +1,117 @@
+"""Which candidates a recipe's search may try."""
+
+from dataclasses import dataclass
+
+from zoo.errors import UsageError
+from zoo.inputs.pictures import Pictures
+from zoo.inputs.protocol import Input
+from zoo.options import Choice
+from zoo.progress import notice
+from zoo.protocols import BackboneSpec
+from zoo.recipe.files import updated
+from zoo.recipe.methods import Training
+from zoo.recipe.settings import Entrant, Recipe
+from zoo.registry import registry
+from zoo.text import some
+
+_SMALL_NETWORK = "mobilenetv3"
+_FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
+"""The keys of `[training]` that leave the search open."""
+
+
+@dataclass(frozen=True)
+class Ladder:
+    starts: tuple[Entrant, ...]
+    """The first rung is the first of these that the budget allows."""
+    next: tuple[Entrant, ...] = ()
+    """Tried in this order, unless the first rung leaves little to gain."""
+    further: tuple[Entrant, ...] = ()
+    """Tried while the budget lasts."""
+    is_listed: bool = False
+    """Whether the recipe gave the candidates. Then none is passed over for being unlikely to win."""
+
+
+def ladder_for(recipe: Recipe, model_input: Input, *, has_own_network: bool) -> Ladder | None:
+    """None where the recipe says what to train."""
+    if named := _settings_that_settle(recipe, model_input, has_own_network):
+        if recipe.candidates:
+            raise UsageError(
+                f"`candidates` asks for a search, and {named} rules it out. Give one or the other."
+            )
+        for key in ("budget", "licences"):
+            if getattr(recipe, key):
+                notice(f"`{key}` has no effect: with {named} there is no search.")
+        return None
+    ladder = _listed(recipe) if recipe.candidates else _built_in(recipe, model_input.default_backbone)
+    starts, following, further = (
+        tuple(_at_size(entrant, recipe) for entrant in entrants if _is_allowed(entrant, recipe))
+        for entrants in (ladder.starts, ladder.next, ladder.further)
+    )
+    if not starts and not (rest := following or further):
+        licences = sorted({_licence(entrant) for entrant in (*ladder.starts, *ladder.next)})
+        raise UsageError(
+            f"No candidate has the licence {some(recipe.licences)}. Theirs are: {'; '.join(licences)}."
+        )
+    starts = starts or rest[:1]
+    return Ladder(starts, following, further, ladder.is_listed)
+
+
+def recipe_for(entrant: Entrant, recipe: Recipe) -> Recipe:
+    """The recipe that trains one entrant, with no search."""
+    own = entrant.model_dump(include={"backbone", "size", "depths", "freeze"}, exclude_none=True)
+    own |= {"training.epochs": entrant.epochs} if entrant.epochs else {}
+    return updated(without_search(recipe), own)
+
+
+def without_search(recipe: Recipe) -> Recipe:
+    return updated(recipe, {"budget": None, "candidates": (), "licences": ()})
+
+
+def _settings_that_settle(recipe: Recipe, model_input: Input, has_own_network: bool) -> str:
+    if has_own_network:
+        return "`network`"
+    if not isinstance(model_input, Pictures):
+        return "a table"
+    keys = [key for key in ("backbone", "head", "freeze", "edits", "depths") if getattr(recipe, key)]
+    keys += [key for key, value in recipe.training if value != getattr(Training(), key)]
+    return next((f"`{key}`" for key in keys if key not in _FOR_ANY_CANDIDATE), "")
+
+
+def _listed(recipe: Recipe) -> Ladder:
+    for entrant in recipe.candidates:
+        _licence(entrant)  # so that a misspelt name is found before any training
+    return Ladder(recipe.candidates[:1], recipe.candidates[1:], is_listed=True)
+
+
+def _built_in(recipe: Recipe, backbone: str) -> Ladder:
+    default, small = Choice(name=backbone), Choice(name=_SMALL_NETWORK)
+    following = (
+        Entrant(backbone=small, size=128, freeze="none", cost=4),
+        Entrant(backbone=default, depths=4),
+    )
+    if not recipe.budget:
+        return Ladder((Entrant(backbone=default),), following)
+    starts = (
+        Entrant(backbone=default),
+        Entrant(backbone=default, size=112, cost=0.45),
+        Entrant(backbone=small, size=160, depths=4, cost=0.15),
+        Entrant(backbone=small, size=96, cost=0.05),
+    )
+    specs = [entry.spec for entry in registry().entries("backbones") if isinstance(entry.spec, BackboneSpec)]
+    offered = [
+        Entrant(backbone=Choice(name=spec.name), **dict(rung)) for spec in specs for rung in spec.rungs
+    ]
+    return Ladder(starts, following, tuple(sorted(offered, key=lambda entrant: entrant.cost)))
+
+
+def _at_size(entrant: Entrant, recipe: Recipe) -> Entrant:
+    """A size that the user gave holds for all but the candidates that they listed with their own."""
+    return entrant.model_copy(update={"size": None}) if recipe.size and not recipe.candidates else entrant
+
+
+def _licence(entrant: Entrant) -> str:
+    return registry().find("backbones", entrant.backbone.name).spec.licence
+
+
+def _is_allowed(entrant: Entrant, recipe: Recipe) -> bool:
+    return not recipe.licences or _licence(entrant).casefold() in map(str.casefold, recipe.licences)

@@ -1,0 +1,116 @@
+"""How long a candidate will take on this machine, from a few timed batches."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from zoo.fit import distributed
+from zoo.fit.candidate import Candidate
+from zoo.fit.device import Device, to_device
+from zoo.fit.steps.depthwise import FastDepthwiseMode
+from zoo.preparation.prepare import Data
+from zoo.recipe.methods import Steps
+from zoo.resources import cpu_count
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    """Set with benchmarks/field.py. Each pair is seconds, and further seconds for each megabyte of weights."""
+
+    converting: tuple[float, float] = (1.5, 0.025)
+    saving: tuple[float, float] = (2.0, 0.035)
+    file_slowness: float = 1.3
+    """How much longer a sample takes through the float32 file than through PyTorch."""
+    solving: float = 2e-5
+    """Seconds for each sample and each output."""
+
+
+_TUNING = _Tuning()
+_CPU_BATCH, _GPU_BATCH = 8, 32
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Seconds for one sample."""
+
+    decoding: float
+    forward: float
+    step: float
+    """Of training, with its forward pass. Zero for a solved head."""
+    megabytes: float
+
+    def to_try(self, candidate: Candidate) -> float:
+        """Seconds until the held-out scores are known."""
+        train, validation = len(candidate.splits.train), len(candidate.splits.validation)
+        seconds = self._fixed(_TUNING.converting) + train * (self.decoding + self.forward)
+        solves = 1 if candidate.network.own_features is None else 4
+        seconds += solves * _TUNING.solving * train * len(candidate.task.interpreter.labels)
+        if isinstance(method := candidate.method, Steps):
+            seconds += (train + validation) * (2 * self.decoding + self.forward)
+            seconds += method.epochs * (train * self.step + validation * self.forward)
+        return seconds
+
+    def to_refit(self, candidate: Candidate) -> float:
+        if not isinstance(method := candidate.method, Steps) or not method.refit_epochs:
+            return 0
+        samples = len(candidate.splits.train) + len(candidate.splits.validation)
+        return self._fixed(_TUNING.converting) + samples * (
+            2 * self.decoding + self.forward + method.refit_epochs * self.step
+        )
+
+    def to_save(self, candidate: Candidate, data: Data) -> float:
+        """Seconds to export, measure and write the model."""
+        scored = max(len(candidate.splits.test), len(data.dataset.valid) + len(data.dataset.test))
+        return self._fixed(_TUNING.saving) + scored * (self.decoding + _TUNING.file_slowness * self.forward)
+
+    def _fixed(self, rule: tuple[float, float]) -> float:
+        return rule[0] + rule[1] * self.megabytes
+
+
+def measure_pace(candidate: Candidate, device: Device) -> Pace:
+    """All processes get the first one's figures, and so make the same plans."""
+    return Pace(*distributed.from_main(lambda: _timings(candidate, device)))
+
+
+def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
+    preprocessing, samples = candidate.preprocessing, candidate.splits.train
+    some = samples[:: 1 + len(samples) // (4 * cpu_count())]
+    decoding = _seconds(lambda: list(preprocessing.read(some, len(some))), device, runs=1) / len(some)
+    network = to_device(copy.deepcopy(candidate.network), device, channels_last=preprocessing.channels_last)
+    count = _GPU_BATCH if device.is_cuda else _CPU_BATCH
+    layout = torch.channels_last if preprocessing.channels_last else torch.contiguous_format
+    inputs = torch.rand(count, *candidate.network.input_shapes[0], device=device.torch_device)
+    inputs = inputs.contiguous(memory_format=layout)
+
+    @torch.no_grad()
+    def forward() -> None:
+        with device.autocast():
+            network.eval()(inputs)
+
+    def step() -> None:
+        with device.autocast(), FastDepthwiseMode():
+            outputs = network.train()(inputs)
+        outputs.float().sum().backward()
+
+    shared = count * distributed.world_size()
+    return (
+        decoding,
+        _seconds(forward, device) / shared,
+        _seconds(step, device) / shared if isinstance(candidate.method, Steps) else 0.0,
+        sum(tensor.nbytes for tensor in network.state_dict().values()) / 1e6,
+    )
+
+
+def _seconds(work: Callable[[], object], device: Device, runs: int = 3) -> float:
+    """The least of several runs, since the first ones choose kernels and claim memory."""
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work()
+        if device.is_cuda:
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)

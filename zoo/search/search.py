@@ -1,0 +1,243 @@
+"""Climbs the ladder: tries candidates in turn, and keeps the best."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from zoo.data.pictures.decode import Changed
+from zoo.data.samples import Sample
+from zoo.errors import ZooError
+from zoo.fit import distributed
+from zoo.fit.candidate import Candidate, assemble
+from zoo.fit.device import Device
+from zoo.fit.fitting import Trained, fit, refit
+from zoo.fit.steps.loop import Watch
+from zoo.inputs.pictures import Pictures
+from zoo.preparation.prepare import Data
+from zoo.progress import collected_notices, hushed, notice, status
+from zoo.recipe.methods import Steps
+from zoo.recipe.settings import SEARCH_KEYS, Entrant, Recipe
+from zoo.search import choice
+from zoo.search.choice import Losses, Trial
+from zoo.search.clock import Clock
+from zoo.search.journal import Journal
+from zoo.search.ladder import Ladder, ladder_for, without_search
+from zoo.search.planner import Plan, Planner, assembled, journal_name
+from zoo.tasks.results import CandidateRecord
+from zoo.tasks.task import Scores
+from zoo.text import counted
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    """Set with benchmarks/field.py."""
+
+    little_to_gain: float = 0.025
+    """Without a budget, a leader with no more room than this ends the search. With one, it must have none."""
+    fewest_samples: int = 30
+    fewest_to_fine_tune: int = 100
+    """A fifth of them must show a clear win, and then give the headline."""
+    rare: int = 10
+    most_rare_strata: float = 0.25
+    """A fifth can't judge where more strata have under `rare` samples, and under a third of the largest's."""
+    far_ahead: float = 0.5
+    """Fine-tuning that ends with this share of the first rung's loss is beyond the reach of frozen features."""
+    patience: float = 0.4
+    leeway: float = 4
+    """Past `patience`, a run is stopped if its loss is over `1 + leeway * (the share left)` times the leader's."""
+
+
+_TUNING = _Tuning()
+
+
+class Outcome(NamedTuple):
+    trained: Trained
+    """The winner, which has learnt from all its training samples."""
+    candidates: Sequence[CandidateRecord]
+    stand_ins: Mapping[Sample, Any]
+    """See `choice.stand_ins`."""
+    key: str
+    checkpoints: Sequence[str]
+    """The keys of the states that a finished run no longer needs."""
+
+
+class _Stopped(Exception):
+    """Ends a trial early. Its argument says why."""
+
+
+class Search:
+    """Where the recipe says what to train, that is the only candidate."""
+
+    def __init__(
+        self, recipe: Recipe, data: Data, own_network: nn.Module | None, device: Device, clock: Clock
+    ) -> None:
+        self._recipe, self._data, self._device, self._has_budget = recipe, data, device, clock.has_budget
+        self._ladder = ladder_for(recipe, data.input, has_own_network=own_network is not None)
+        if self._ladder:
+            self._first = assembled(self._ladder.starts[0], recipe, data)
+        else:
+            self._first = assemble(without_search(recipe), data, own_network)
+        self.key = self._first.run_key(data, device)
+        """A hash of all that decides the search, the machine's speed aside."""
+        if self._ladder:
+            asked = recipe.model_dump_json(include={*SEARCH_KEYS, "size"})
+            self.key = hashlib.sha256(f"{self.key} {asked}".encode()).hexdigest()[:32]
+        self._journal = Journal(f"{self.key}-search")
+        self._planner = Planner(recipe, data, device, clock, self._journal)
+        self._trials: list[Trial] = []
+        self._checkpoints = [self.key]
+
+    def run(self) -> Outcome:
+        ladder = self._ladder
+        self._leading = self._planner.first(ladder.starts, self._first) if ladder else Plan(self._first)
+        self._leader = self._try(self._leading)
+        for entrant in self._entrants(ladder) if ladder else ():
+            self._challenge(entrant, partial(self._planner.challenger, entrant, self._leading))
+        if self._leading.entrant and ladder and not ladder.is_listed:
+            self._challenge(self._leading.entrant, partial(self._planner.longer, self._leading))
+        winner = self._winner()
+        if len(self._trials) > 1:
+            status(f"Chosen: {self._trials[winner].record.name}.")
+        return Outcome(
+            refit(replace(self._leader, candidate=self._planner.finishing(self._leading)), self._data),
+            choice.records(self._trials, winner),
+            choice.stand_ins(self._trials, winner, self._first.task.stratum, self._recipe.seed),
+            self.key,
+            self._checkpoints,
+        )
+
+    def _entrants(self, ladder: Ladder) -> Iterator[Entrant]:
+        """Each is picked once the last has been tried. Of the further ones, those of the leader's kind go first."""
+        tried = {self._leading.name}
+        if ladder.is_listed:
+            yield from (entrant for entrant in ladder.next if journal_name(entrant) not in tried)
+            return
+        can_fine_tune = _can_judge_on_a_fifth(self._first)
+        for entrants in (ladder.next, ladder.further):
+            waiting = [entrant for entrant in entrants if can_fine_tune or not entrant.freeze]
+            while waiting and self._has_room():
+                is_tuned = isinstance(self._leader.candidate.method, Steps)
+                if entrants is ladder.further:
+                    waiting.sort(key=lambda entrant: (bool(entrant.freeze) != is_tuned, entrant.cost))
+                entrant = waiting.pop(0)
+                ratio = choice.loss_ratio(self._trials[self._winner()].losses, self._trials[0].losses)
+                is_hopeless = is_tuned and not entrant.freeze and ratio < _TUNING.far_ahead
+                if (
+                    not distributed.from_main(partial(bool, is_hopeless))
+                    and journal_name(entrant) not in tried
+                ):
+                    tried.add(journal_name(entrant))
+                    yield entrant
+
+    def _has_room(self) -> bool:
+        """Whether the leader could be beaten clearly."""
+        if len(self._trials[0].losses) < _TUNING.fewest_samples:
+            return False
+        if self._has_budget and isinstance(self._leader.candidate.method, Steps):
+            return True  # a fifth of the samples can all be right by luck
+        room = self._first.task.room_to_gain(self._leader.evidence)
+        return distributed.from_main(lambda: room > (0 if self._has_budget else _TUNING.little_to_gain))
+
+    def _winner(self) -> int:
+        return distributed.from_main(lambda: choice.choose(self._trials))
+
+    def _challenge(self, entrant: Entrant, planned: Callable[[], Plan | None]) -> None:
+        """A challenger that can't be built or trained costs the run nothing but its time."""
+        try:
+            if plan := planned():
+                trained = self._try(plan)
+                if self._winner() == len(self._trials) - 1:
+                    self._leading, self._leader = plan, trained
+        except _Stopped as stop:
+            status(f"Stopped: {stop}.")
+        except Changed:
+            raise
+        except (ZooError, torch.OutOfMemoryError) as error:
+            notice(f"The candidate {entrant.backbone.name} was left out. {error}")
+
+    def _try(self, plan: Plan) -> Trained:
+        """Fit a candidate, and add its trial."""
+        candidate, record, start = plan.candidate, _record(plan), time.perf_counter()
+        if self._trials:
+            status(f"Trying {record.name}.")
+        if plan.entrant:
+            self._journal.add(plan.name, epochs=getattr(candidate.method, "epochs", None))
+        self._checkpoints.append(candidate.run_key(self._data, self._device))
+        try:
+            trained = fit(candidate, self._data, self._device, self._watch(plan))
+        except _Stopped as stop:
+            record = replace(record, seconds=time.perf_counter() - start, stopped=str(stop))
+            self._trials.append(Trial(record, {}, None))
+            raise
+        with hushed(True), collected_notices():  # the winner's are given when it is calibrated for good
+            evaluation = candidate.task.calibrate(trained.evidence).held_out(trained.evidence)
+        seconds = self._journal.get(plan.name).get("seconds", time.perf_counter() - start)
+        if plan.entrant:
+            self._journal.add(plan.name, seconds=seconds)
+        assert trained.footprint
+        record = replace(record, seconds=seconds, **trained.footprint._asdict())
+        self._trials.append(
+            Trial(record, self._losses(trained.evidence.held_out), evaluation, plan.is_longer_run)
+        )
+        return trained
+
+    def _losses(self, scores: Scores) -> Losses:
+        task, splits = self._first.task, self._first.splits
+        if not scores.samples:
+            return {}
+        losses = task.losses(scores, task.targets([*splits.train, *splits.validation]))
+        return dict(zip(scores.samples, losses.tolist(), strict=True))
+
+    def _watch(self, plan: Plan) -> Watch | None:
+        """Stops a challenger that is far behind the leader, or that can't end in time."""
+        if not self._trials or not isinstance(method := plan.candidate.method, Steps):
+            return None
+        leader, ends = self._trials[self._winner()].losses, list[float]()
+
+        def watch(epoch: int, scores: Scores) -> None:
+            done, losses, when = (
+                epoch / method.epochs,
+                self._losses(scores),
+                f"after {epoch} of {method.epochs} epochs",
+            )
+            is_behind = (
+                done >= _TUNING.patience
+                and choice.loss_ratio(losses, leader) > 1 + _TUNING.leeway * (1 - done)
+                and choice.wins_clearly(leader, losses)
+            )
+            if distributed.from_main(lambda: is_behind and not plan.is_longer_run):
+                raise _Stopped(f"far behind {when}")
+            ends.append(distributed.from_main(time.monotonic))
+            each = (ends[-1] - ends[0]) / max(1, len(ends) - 1)
+            if not self._planner.can_go_on(plan, self._leading, each * (method.epochs - epoch + 1)):
+                raise _Stopped(f"out of time {when}")
+
+        return watch
+
+
+def _can_judge_on_a_fifth(candidate: Candidate) -> bool:
+    counts = Counter(map(candidate.task.stratum, candidate.splits.train)).values()
+    rare = sum(count < _TUNING.rare and 3 * count <= max(counts) for count in counts)
+    return sum(counts) >= _TUNING.fewest_to_fine_tune and rare <= _TUNING.most_rare_strata * len(counts)
+
+
+def _record(plan: Plan) -> CandidateRecord:
+    candidate = plan.candidate
+    backbone = plan.entrant.backbone.name if plan.entrant else candidate.backbone
+    recipe, model_input = candidate.recipe, candidate.preprocessing.input
+    if not isinstance(method := candidate.method, Steps):
+        how = "frozen"
+    else:
+        part = f" after {', '.join(recipe.freeze)}" if recipe.freeze not in ((), ("none",)) else ""
+        how = f"{'fine-tuned' if recipe.freeze else 'trained'}{part}, {counted(method.epochs, 'epoch')}"
+    how += f", read at {counted(recipe.depths, 'depth')}" if recipe.depths else ""
+    return CandidateRecord(
+        backbone, max(model_input.shape[:2]) if isinstance(model_input, Pictures) else None, how
+    )
