@@ -11,6 +11,5 @@ warnings.simplefilter("ignore", zoo.ZooWarning)
 for folder in sys.argv[1:]:
     recipe = zoo.Recipe(data=folder, backbone="mobilenetv3", size=128, freeze="none")
     augment = assemble(recipe, prepare(recipe)).recipe.training.augment
-    print(
-        f"{folder}: {', '.join(key for key in ('flip', 'flip_vertical', 'turn') if getattr(augment, key)) or 'none'}"
-    )
+    used = [key for key in ("flip", "flip_vertical", "turn", "rotate") if getattr(augment, key)]
+    print(f"{folder}: {', '.join(used) or 'none'}")

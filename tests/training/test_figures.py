@@ -168,7 +168,7 @@ def test_the_share_called_unknown_is_measured_and_not_the_setting(tmp_path, tiny
         novelty, "_thresholds", lambda scores, *rest: sizes.append(len(scores)) or thresholds(scores, *rest)
     )
     zoo.train(paint(tmp_path / "data", 10), tmp_path / "model", backbone=tiny)
-    assert sizes == [30, *[24] * 5]
+    assert sizes == [30, *[24] * 5] * 2  # once for the table of candidates, and once for the headline
 
 
 def test_a_run_claims_no_cross_validation_that_it_could_not_do(tmp_path, tiny, paint):

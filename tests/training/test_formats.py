@@ -31,6 +31,14 @@ def change_defaults(monkeypatch):
     monkeypatch.setattr(
         defaults, "_DEFAULTS", replace(defaults._DEFAULTS, scratch_epochs=(2, 2), adamw_decay=1, **later)
     )
+    tuning = {
+        "epochs": 2,
+        "refit_share": 2,
+        "smoothing_each": 0.03,
+        "frozen_norms_under": 0,
+        "validation": 0.4,
+    }
+    monkeypatch.setattr(defaults, "_FINE_TUNING", replace(defaults._FINE_TUNING, **tuning))
     monkeypatch.setitem(defaults._OPTIMIZERS, "adamw", (0.5, 1e-8))
     monkeypatch.setattr("zoo.tasks.classification.task.Classification.default_head", "cosine")
     monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", "identity")
@@ -72,6 +80,19 @@ def test_a_default_format_1_run_means_what_it_meant(tmp_path, monkeypatch):
     assert not recipe.training.asks_for_steps
 
 
+@pytest.mark.parametrize(("backbone", "rate"), [("dinov2-small", 5e-6), ("resnet18", 3e-4), ("keras", 1e-4)])
+def test_a_format_1_fine_tuning_keeps_its_settings(tmp_path, backbone, rate):
+    folder = shutil.copytree(FIXTURES / "format-1-default", tmp_path / "old")
+    (folder / "recipe.toml").write_text('freeze = "none"\n[training]\nbatch_size = 8')
+    manifest = json.loads((folder / "zoo.json").read_text())
+    manifest["network"]["backbone"] = {"name": backbone}
+    (folder / "zoo.json").write_text(json.dumps(manifest))
+    training = resolve_recipe(folder, {}).training
+    assert training.learning_rate.trained == pytest.approx(rate)
+    assert {"keep", "refit_epochs", "label_smoothing", "batch_norm", "zero_head"} <= training.model_fields_set
+    assert not (training.augment or training.refit_epochs or training.label_smoothing or training.zero_head)
+
+
 def test_what_format_1_took_for_granted(tmp_path):
     folder = shutil.copytree(FIXTURES / "format-1-default", tmp_path / "old")
     (folder / "recipe.toml").write_text(
@@ -111,8 +132,8 @@ def test_the_saved_recipe_has_the_settings_of_its_method_alone(trained, colours,
     training = saved(zoo.train(colours, tmp_path / "model", backbone=tiny, freeze="act1", head="mlp"))[
         "training"
     ]
-    assert (training["optimizer"], training["epochs"], training["batch_size"]) == ("adamw", 100, 16)
-    assert (training["learning_rate"], training["augment"]["flip"]) == ({"new": 2e-3, "trained": 1e-4}, False)
+    assert (training["optimizer"], training["epochs"], training["batch_size"]) == ("adamw", 20, 16)
+    assert (training["learning_rate"], training["augment"]["flip"]) == ({"new": 2e-3, "trained": 3e-6}, False)
 
 
 def test_an_option_reopens_what_a_run_chose_and_not_what_its_user_did(colours, tiny, tmp_path):
@@ -121,5 +142,5 @@ def test_an_option_reopens_what_a_run_chose_and_not_what_its_user_did(colours, t
     recipe.write_text(recipe.read_text().replace("batch_size = 16", "batch_size = 5"))
     training = saved(zoo.train(output=tmp_path / "other", recipe=folder, optimizer="sgd"))["training"]
     assert [training[key] for key in ("learning_rate", "l2", "epochs", "batch_size")] == pytest.approx(
-        [1e-3, 0, 1, 5]
+        [3e-5, 0, 1, 5]
     )

@@ -94,3 +94,12 @@ def test_a_stream_of_many_batches_gives_the_cpus_answers(colours, tiny, tmp_path
     found, expected = ([answer.embedding for answer in each.predict(pictures)] for each in (on_gpu, on_cpu))
     np.testing.assert_allclose(found, expected, atol=1e-3)
     np.testing.assert_allclose(on_gpu.run(pictures[:3])["embedding"], expected[:3], atol=1e-2)
+
+
+def test_a_search_with_a_budget_on_cuda(paint, tiny, tmp_path):
+    listed = [tiny, {"backbone": tiny, "depths": 2}, {"backbone": tiny, "freeze": "none"}]
+    model = zoo.train(
+        paint(tmp_path / "data", 40), tmp_path / "model", candidates=listed, budget="5m", device="cuda"
+    )
+    assert len(model.metrics["candidates"]) == 3
+    assert model.accuracy > 0.95

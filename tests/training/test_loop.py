@@ -156,8 +156,16 @@ def test_several_boundaries_train_alike_from_memory_cache_and_live(train, tiny, 
     assert any("computed again" in note for note in streamed.metrics["notices"]) == (limit == "1KB")
 
 
-def test_fine_tuning_starts_solved_and_never_ends_worse(train):
-    model = train(freeze="none", optimizer="sgd", learning_rate=30, epochs=2, schedule="constant")
+def test_a_run_that_chooses_its_epoch_starts_solved_and_never_ends_worse(train):
+    model = train(
+        freeze="none",
+        optimizer="sgd",
+        learning_rate=30,
+        epochs=2,
+        schedule="constant",
+        keep="accuracy",
+        batch_norm="update",
+    )
     start, *later = model.metrics["epochs"]
     assert start["accuracy"] == 1
     assert min(epoch["loss"] for epoch in later) > start["loss"]
@@ -219,7 +227,7 @@ def test_a_batch_of_one_is_never_left_for_batch_norm(tmp_path, tiny, paint):
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_resumed_run_ends_like_an_unbroken_one(train, monkeypatch, damaged):
-    settings = {"freeze": "none", "epochs": 4, "augment": EVERYTHING, "head": "mlp", "keep": "last"}
+    settings = {"freeze": "none", "epochs": 4, "augment": EVERYTHING, "head": "mlp", "refit_epochs": 2}
     unbroken = weights(train(**settings))
     monkeypatch.setattr(checkpoints, "_WORK_PER_SAVE", 0)
     begun, train_epoch = [], Loop._train_epoch
@@ -239,7 +247,7 @@ def test_a_resumed_run_ends_like_an_unbroken_one(train, monkeypatch, damaged):
         data[len(data) // 2 : len(data) // 2 + 200] = b"\x01" * 200
         saved.write_bytes(data)
     torch.testing.assert_close(weights(train(**settings)), unbroken, rtol=0, atol=0)
-    assert begun[3:] == ([1, 2, 3, 4] if damaged else [3, 4])
+    assert begun[3:] == ([1, 2, 3, 4, 1, 2] if damaged else [3, 4, 1, 2])
     assert not saved.exists()
 
 

@@ -70,6 +70,7 @@ with pytest.MonkeyPatch.context() as patch:
 Path(f"seen-{rank}.json").write_text(json.dumps(seen))
 """
 STEPS = {"epochs": 3, "batch_size": 7, "optimizer": "sgd", "keep": "last", "solve_head": False}
+STEPS |= {"augment": {}, "batch_norm": "update", "refit_epochs": 2}
 RUNS = {
     "solved": {"precision": "float32"},
     "streamed": {"precision": "float32", "freeze": "act1", **STEPS},
@@ -125,14 +126,15 @@ def test_every_picture_is_counted_once(two):
     folder, (first, second) = two
     files = sorted(str(file.relative_to(folder)) for file in folder.glob("data/*/*"))
     assert sorted(first["computed"] + second["computed"]) == files
-    count = zoo.Model(folder / "tuned").metrics["training_samples"]
+    metrics = zoo.Model(folder / "tuned").metrics
+    count = metrics["training_samples"] - metrics["count"]  # the first epoch is without the held-out ones
     assert sorted(first["trained"] + second["trained"]) == list(range(count))
     assert all(seen["computed"] and seen["trained"] for seen in (first, second))
     assert first["accuracy"] == second["accuracy"]
 
 
 def test_both_resume_from_the_first_ones_state(two):
-    assert [seen["epochs"] for seen in two[1]] == [[1, 2, 2, 3]] * 2
+    assert [seen["epochs"] for seen in two[1]] == [[1, 2, 2, 3, 1, 2]] * 2
 
 
 def test_the_command_speaks_once_and_writes_once(tmp_path, colours):

@@ -61,12 +61,11 @@ class _FineTuning:
     """Fewer samples than this can't stand in for batch-norm's statistics."""
     frozen_norms_rate: float = 0.1
     """The share of the rate that a network bears when batch-norm no longer steadies it."""
-    label_smoothing: float = 0.1
+    smoothing_each: float = 0.002
+    most_smoothing: float = 0.1
+    """Label smoothing gives each output the first share, and all the second at most. More spoils calibration."""
     validation: float = 0.2
-    shift_and_zoom: float = 0.1
-    lighting: float = 0.2
-    tilt: float = 15
-    """In degrees, for pictures that have no upright."""
+    augment: Augmentation = Augmentation(shift=0.1, zoom=0.15, lighting=0.3)  # noqa: RUF009 (it is frozen)
 
 
 _DEFAULTS, _FINE_TUNING = _Defaults(), _FineTuning()
@@ -124,6 +123,7 @@ def _fine_tuning(recipe: Recipe, network: Network, data: Data, competing: bool) 
     """Values for the settings that the recipe leaves out. They follow the number of samples."""
     asked, samples, (fewest, most) = recipe.training, len(data.dataset.train), _FINE_TUNING.epoch_range
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
+    outputs, is_small = len(data.interpreter.labels), samples < _FINE_TUNING.frozen_norms_under
     size = samples / _FINE_TUNING.usual_samples
     epochs = asked.epochs or max(fewest, min(most, round(_FINE_TUNING.epochs / size**0.25)))
     chooses_epoch = asked.patience or given.get("keep", "last") != "last"
@@ -134,8 +134,9 @@ def _fine_tuning(recipe: Recipe, network: Network, data: Data, competing: bool) 
         "batch_size": _FINE_TUNING.batch_size * (2 if samples >= _FINE_TUNING.large_batches_from else 1),
         "keep": "last" if given.get("refit_epochs", refits) and not asked.patience else "accuracy",
         "validation": _FINE_TUNING.validation if given.get("refit_epochs", refits) else asked.validation,
-        "label_smoothing": _FINE_TUNING.label_smoothing,
-        "batch_norm": "frozen" if samples < _FINE_TUNING.frozen_norms_under else "update",
+        "label_smoothing": round(min(_FINE_TUNING.most_smoothing, _FINE_TUNING.smoothing_each * outputs), 3),
+        "batch_norm": "frozen" if is_small else "update",
+        "zero_head": not (is_small or chooses_epoch),
     }
     rates = Rates() if asked.learning_rate is None else asked.learning_rate
     if isinstance(rates, Rates) and rates.trained is None and not asked.epoch_rates:
@@ -155,14 +156,7 @@ def refit_epochs(epochs: int) -> int:
 
 
 def _augmentation(samples: Sequence[Sample], preprocessing: Preprocessing, task: Task) -> Augmentation:
-    safe = symmetries(samples, preprocessing, task.stratum)
-    return Augmentation(
-        **safe,
-        shift=_FINE_TUNING.shift_and_zoom,
-        zoom=_FINE_TUNING.shift_and_zoom,
-        rotate=_FINE_TUNING.tilt if safe["flip"] and safe["flip_vertical"] else 0,
-        lighting=_FINE_TUNING.lighting,
-    )
+    return _FINE_TUNING.augment.model_copy(update=symmetries(samples, preprocessing, task.stratum))
 
 
 def _trained_rate(network: Network, asked: Training) -> float:

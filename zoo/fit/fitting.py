@@ -164,7 +164,9 @@ class _Fitting:
         return self._trained(body, evidence, description + depths, penalty=solution.penalty)
 
     def by_steps(self, body: Body, method: Steps, watch: Watch | None) -> Trained:
-        start = self._solved_start(body) if method.solve_head else None
+        start = self._solved_start(body) if method.solve_head else None  # its scores also judge the labels
+        for parameter in self.network.output_layer.parameters() if start and method.zero_head else ():
+            parameter.data.zero_()
         references, validation = self._references(self._samples), self._candidate.splits.validation
         train, valid = (
             self._batches(body, self._samples, raw=bool(method.augment)),
@@ -196,7 +198,7 @@ class _Fitting:
             choice = f"{f'Epoch {kept}' if kept else 'The start'} was kept, going by {others}."
         description = (
             f"The network was trained on {counted(len(train), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
-            f"{', starting from a solved linear head' if start else ''}. {choice}"
+            f"{', starting from a solved linear head' if start and not method.zero_head else ''}. {choice}"
         )
         evidence = Evidence(
             held_out, embeddings, train.targets, start, train_scores, texture, _atypical(midway)

@@ -28,6 +28,11 @@ class _Tuning:
     significance: float = 0.01
     most_agreement: float = 0.05
     """The mean cosine between two changes must be surely under this, so that few pictures permit nothing."""
+    tilt: float = 10
+    """In degrees."""
+    alike: float = 0.6
+    reach: float = 3
+    """A tilt is unsafe if its cosine with the way to another class is `alike`, and that is within so many tilts."""
 
 
 _TUNING = _Tuning()
@@ -43,17 +48,40 @@ _CHANGES: dict[str, Callable[[Tensor], Tensor]] = {
 
 def symmetries(
     samples: Sequence[Sample], preprocessing: Preprocessing, stratum: Callable[[Sample], Hashable]
-) -> dict[str, bool]:
-    """Whether each change is safe. One sample of a group is used, since the test needs independent ones."""
+) -> dict[str, float]:
+    """Whether each change is safe, and the safe `rotate`. The tests need independent samples, so a group gives one."""
     firsts = {sample.group or sample: sample for sample in samples}
     chosen = capped(list(firsts.values()), _TUNING.most_samples, 0)
     grey = (batch.float().mean(3)[:, None] for batch in preprocessing.read(chosen, 32))
     pictures = torch.cat([functional.adaptive_avg_pool2d(batch, _SIDE) for batch in grey])
     strata, before = sharing((stratum(sample),) for sample in chosen), _oriented_gradients(pictures)
-    return {
+    safe = {
         name: _is_aimless(before - _oriented_gradients(change(pictures)), strata)
         for name, change in _CHANGES.items()
     }
+    return safe | {"rotate": 0 if _tilt_confuses(pictures, strata) else _TUNING.tilt}
+
+
+def _tilt_confuses(pictures: Tensor, strata: Sequence[Sequence[int]]) -> bool:
+    """Upright things look different when tilted, and keep their labels. What matters is whether classes differ so."""
+    left, right = (
+        _oriented_gradients(_tilted(pictures, angle)) for angle in (-_TUNING.tilt / 2, _TUNING.tilt / 2)
+    )
+    means, tilts = (
+        torch.stack([values[list(own)].mean(0) for own in strata])
+        for values in ((left + right) / 2, right - left)
+    )
+    gaps, sizes = torch.cdist(means, means).fill_diagonal_(math.inf), tilts.norm(dim=1, keepdim=True)
+    along = (tilts @ means.T - (tilts * means).sum(1, keepdim=True)).abs()
+    return bool(((along > _TUNING.alike * gaps * sizes) & (gaps < _TUNING.reach * sizes)).any())
+
+
+def _tilted(pictures: Tensor, degrees: float) -> Tensor:
+    """Enlarged a little, so that no corner is empty."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    matrix = 0.9 * torch.tensor([[cos, -sin, 0], [sin, cos, 0]]).expand(len(pictures), 2, 3)
+    grid = functional.affine_grid(matrix, list(pictures.shape), align_corners=False)
+    return functional.grid_sample(pictures, grid, align_corners=False)
 
 
 def _oriented_gradients(pictures: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ def _steps_of_format_1(
     optimizer = training.get("optimizer", "adamw")
     steps = {"optimizer": optimizer, "l2": 0.05 if optimizer == "adamw" else 0.0, "augment": {}}
     steps |= {"keep": "accuracy", "validation": 0.15, "label_smoothing": 0.0, "refit_epochs": 0}
-    steps |= {"layer_decay": 1.0, "batch_norm": "update"}
+    steps |= {"layer_decay": 1.0, "batch_norm": "update", "zero_head": False}
     if not training.get("epoch_rates") and (new := _NEW_LAYER_RATES.get(optimizer)):
         trained = _fine_tune_rate_of_format_1(folder) * new / _NEW_LAYER_RATES["adamw"]
         steps |= {"schedule": "one_cycle", "learning_rate": {"new": new, "trained": trained}}

@@ -71,6 +71,8 @@ class _FixedSteps(Options):
     """Whether batch-norm goes by each batch, or keeps the statistics that it came with."""
     solve_head: bool = True
     """Solve a new linear head on pretrained features, instead of starting it from random weights."""
+    zero_head: bool = False
+    """Start that head from zero all the same. A solved one fits so well that the other layers get little to learn."""
 
 
 class Steps(_FixedSteps):

@@ -49,9 +49,9 @@ class _Tuning:
     """A fifth can't judge where more strata have under `rare` samples, and under a third of the largest's."""
     far_ahead: float = 0.5
     """Fine-tuning that ends with this share of the first rung's loss is beyond the reach of frozen features."""
-    patience: float = 0.4
+    watched: tuple[float, float] = (0.4, 0.75)
     leeway: float = 4
-    """Past `patience`, a run is stopped if its loss is over `1 + leeway * (the share left)` times the leader's."""
+    """In that part of a run, it is stopped if its loss is over `1 + leeway * (the share left)` times the leader's."""
 
 
 _TUNING = _Tuning()
@@ -208,7 +208,7 @@ class Search:
                 f"after {epoch} of {method.epochs} epochs",
             )
             is_behind = (
-                done >= _TUNING.patience
+                _TUNING.watched[0] <= done <= _TUNING.watched[1]
                 and choice.loss_ratio(losses, leader) > 1 + _TUNING.leeway * (1 - done)
                 and choice.wins_clearly(leader, losses)
             )

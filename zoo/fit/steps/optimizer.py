@@ -22,7 +22,7 @@ _BESIDE_MUON = 0.15
 def peak_rates(network: Network, settings: Steps) -> dict[str, float]:
     """Each trainable vertex's rate, unless it has one of its own. A solved head counts as trained."""
     solved, pretrained = (
-        set(network.output_layer.parameters() if settings.solve_head else ()),
+        set(network.output_layer.parameters() if settings.solve_head and not settings.zero_head else ()),
         facts_of(network).pretrained,
     )
     new, trained = settings.learning_rate.new or 0.0, settings.learning_rate.trained or 0.0

@@ -1,5 +1,6 @@
 """From logits to what the model says: calibrated probabilities, an operating point and "unknown"."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -44,7 +45,9 @@ class ClassDecision(Decision):
         self.atypical = evidence.atypical if recipe.unknown_share else None
         distance, self._distances = fit_distance(evidence.embeddings, logits)
         if evidence.refitted:
-            distance = Distance(evidence.refitted, evidence.refitted.learnt, len(classes))
+            # Further training spreads the classes apart, and new samples' distances with them.
+            earlier, distance = distance, Distance(evidence.refitted, evidence.refitted.learnt, len(classes))
+            self._distances *= max(1, distance.spread() / (earlier.spread() or math.inf))
         self.novelty = Novelty(distance, logits, self._distances, recipe.unknown_share)
         temperature, lift = neutral_calibration(evidence.held_out, evidence.train_targets, self._balanced)
         neutral = logits / temperature + lift

@@ -67,6 +67,10 @@ class Distance(nn.Module):
         along = offsets @ self.directions
         return (offsets * offsets).sum(1) - (along * along).sum(1)
 
+    def spread(self) -> float:
+        """The variance among the classes' means."""
+        return float(self.means.var(0, correction=0).sum())
+
     def _scaled(self, embeddings: Tensor) -> Tensor:
         return functional.normalize(embeddings) if self.unit else embeddings
 
@@ -127,7 +131,9 @@ def _thresholds(scores: Tensor, predicted: Tensor, classes: int, share: float) -
     # A small class borrows two samples' worth of spread from all the others.
     spreads = ((squares + 2 * pooled) / (freedom + 2) * (1 + 1 / counts.clamp(min=1))).sqrt()
 
-    relative = scores - _TUNING.follows_class * means[predicted]
+    # A new sample has no part in its class's mean, so neither has each of these.
+    others = (means[predicted] * counts[predicted] - scores) / (counts[predicted] - 1).clamp(min=1)
+    relative = scores - _TUNING.follows_class * others
     shared = relative.quantile(min(1.0, (1 - share) * (total + 1) / total))
     deviations = NormalDist().inv_cdf(1 - share)
     if total * share < 1:  # too few samples to hold the quantile, so reach beyond them
