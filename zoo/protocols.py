@@ -1,7 +1,6 @@
 """What plugins hand to the library.
 
 A hook returns specs: light records with a name, an options class and a factory. Listing them must not
-from pydantic import PositiveFloat, PositiveInt
 import torch, so a factory that needs it imports it when called, or is wrapped in `lazy`.
 """
 

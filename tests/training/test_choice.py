@@ -32,7 +32,11 @@ def test_only_a_clear_win_takes_the_lead(counts, winner):
 
 @pytest.mark.parametrize(("count", "winner"), [(29, 1), (22, 0)])
 def test_a_longer_run_need_only_not_lose_clearly(count, winner):
-    assert choose([trial(right_on(30)), trial(right_on(count), is_longer_run=True)]) == winner
+    assert choose([trial(right_on(30)), trial(right_on(count), repeats=0)]) == winner
+
+
+def test_a_longer_run_must_still_beat_a_simpler_leader_clearly():
+    assert choose([trial(right_on(30)), trial(right_on(31)), trial(right_on(31), repeats=1)]) == 0
 
 
 def test_copies_of_one_picture_are_no_clear_win():
@@ -53,3 +57,10 @@ def test_the_headline_allows_for_choosing_among_guessers():
         allowed.append(np.mean([others.get(answer.sample, answer).rank == 0 for answer in own]))
     assert np.mean(naive) > 0.57
     assert np.mean(allowed) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize(("count", "winner"), [(35, 2), (31, 1)])
+def test_a_solved_head_that_is_as_good_takes_the_lead_back(count, winner):
+    assert (
+        choose([trial(right_on(26)), trial(right_on(36), is_solved=False), trial(right_on(count))]) == winner
+    )

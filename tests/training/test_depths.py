@@ -67,6 +67,7 @@ def test_the_folded_head_is_as_good_in_the_file_as_held_out(tiny, tmp_path, monk
     assert zoo.evaluate(plain, fresh).accuracy < 0.9
     assert min(deep.accuracy, zoo.evaluate(deep, fresh).accuracy) > 0.95
     assert deep.predict(fresh / "clean/0.png")[0].embedding.shape == (24,)
+    assert zoo.export(deep, int8=True, data=fresh, max_loss=0.05).as_dict()["agreement"] > 0.95
     assert len(zoo.load(deep).parameter_groups()) == 1
 
 

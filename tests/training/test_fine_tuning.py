@@ -146,6 +146,12 @@ def test_atypical_statistics_are_flagged_and_ordinary_ones_are_not():
     torch.manual_seed(0)
     mixing = torch.randn(5, 60)
     train, fresh = (torch.randn(count, 5) @ mixing + 0.1 * torch.randn(count, 60) for count in (200, 500))
-    check = Atypical(train)
+    check = Atypical(train, torch.arange(200) % 5)
     assert check(fresh).float().mean() < 0.01
     assert check(fresh[:, torch.randperm(60)]).float().mean() > 0.95
+
+
+def test_unfreezing_a_saved_run_gets_the_defaults_of_fine_tuning(colours, tiny, tmp_path):
+    first = zoo.train(colours, tmp_path / "first", backbone=tiny, epochs=1)
+    recipe = resolve_recipe(first.folder, {"freeze": "none"})
+    assert assemble(recipe, prepare(recipe)).method == candidate_for(colours, tiny, epochs=1).method

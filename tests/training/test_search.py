@@ -146,6 +146,14 @@ def test_the_same_command_and_the_saved_recipe_both_reuse_the_model(
         train(stripes, model.folder, budget="1h")
 
 
+def test_a_backbone_or_a_licence_undoes_what_the_search_chose(stripes, tmp_path):
+    folder = train(stripes, tmp_path / "model").folder
+    other = zoo.train(output=tmp_path / "other", recipe=folder, backbone="blind")
+    assert (tried(other), other.metrics["size"]) == ([("blind", "frozen", True)], 16)
+    free = zoo.train(output=tmp_path / "free", recipe=folder, licences="cc0")
+    assert [name for name, *_ in tried(free)] == ["blind", "blind"]
+
+
 def test_easy_data_stops_at_the_first_rung(paint, tmp_path):
     model = train(paint(tmp_path / "easy", 40), tmp_path / "model")
     assert (tried(model), model.measured_on) == ([("blind", "frozen", True)], "cross-validation")
@@ -153,7 +161,14 @@ def test_easy_data_stops_at_the_first_rung(paint, tmp_path):
 
 @pytest.mark.parametrize(
     "named",
-    [{"backbone": "blind"}, {"head": "linear"}, {"epochs": 1}, {"freeze": "none"}, {"l2": 1.0}],
+    [
+        {"backbone": "blind"},
+        {"head": "linear"},
+        {"epochs": 1},
+        {"freeze": "none"},
+        {"l2": 1.0},
+        {"refit_epochs": 0},
+    ],
     ids=str,
 )
 def test_naming_what_to_train_means_no_search(stripes, tmp_path, named):

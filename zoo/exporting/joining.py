@@ -57,7 +57,12 @@ def join(
 def take_apart(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto]:
     """All that lies between resizing and the embedding, and all that follows: the head and the decision."""
     makers = {name: node for node in model.graph.node for name in node.output}
-    early, pending = {FITTED}, [makers["embedding"].input[0]]
+    end = makers["embedding"].input[0]
+    # Beside several depths, the embedding is cut from their concatenation. Their statistics can't share one scale.
+    if end in makers and makers[end].op_type == "Slice":
+        joined = makers.get(makers[end].input[0])
+        end = joined.input[0] if joined and joined.op_type == "Concat" else end
+    early, pending = {FITTED}, [end]
     while pending:
         if (name := pending.pop()) not in early and name in makers:
             early.add(name)

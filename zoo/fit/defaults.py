@@ -109,7 +109,11 @@ def choose_method(
         settled["learning_rate"] = rates.pop()
     if asked.epoch_rates:
         del settled["learning_rate"]
-    open_keys = [key for key, value in asked if value is None or isinstance(value, Rates) or key in tuned]
+    open_keys = [
+        key
+        for key, value in asked
+        if value is None or isinstance(value, Rates) or key not in asked.model_fields_set
+    ]
     chosen = {f"training.{key}": settled[key] for key in open_keys if key in settled}
     return steps, splits, chosen | ({"holdout": holdout} if holdout and not recipe.holdout else {})
 
@@ -136,7 +140,7 @@ def _fine_tuning(recipe: Recipe, network: Network, data: Data, competing: bool) 
         "validation": _FINE_TUNING.validation if given.get("refit_epochs", refits) else asked.validation,
         "label_smoothing": round(min(_FINE_TUNING.most_smoothing, _FINE_TUNING.smoothing_each * outputs), 3),
         "batch_norm": "frozen" if is_small else "update",
-        "zero_head": not (is_small or chooses_epoch),
+        "zero_head": not is_small and bool(given.get("refit_epochs", refits)) and not chooses_epoch,
     }
     rates = Rates() if asked.learning_rate is None else asked.learning_rate
     if isinstance(rates, Rates) and rates.trained is None and not asked.epoch_rates:

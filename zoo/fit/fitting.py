@@ -31,7 +31,7 @@ from zoo.recipe.methods import Solve, Steps
 from zoo.tasks.interpreter import Epoch
 from zoo.tasks.task import Embeddings, Evidence, Scores, Solution
 from zoo.tasks.texture import Texture
-from zoo.tasks.typicality import FEWEST_SAMPLES, Atypical
+from zoo.tasks.typicality import FEWEST_GROUPS, Atypical
 from zoo.text import counted
 
 FOLDS = 5
@@ -85,10 +85,6 @@ def cross_validate(candidate: Candidate, data: Data, device: Device) -> Evidence
     return fitting.by_solving(
         fitting.head_body(), Solve(largest_batch=candidate.recipe.training.batch_size)
     ).evidence
-
-
-def _atypical(midway: Tensor | None) -> Atypical | None:
-    return Atypical(midway) if midway is not None and len(midway) >= FEWEST_SAMPLES else None
 
 
 class _Fitting:
@@ -201,7 +197,13 @@ class _Fitting:
             f"{', starting from a solved linear head' if start and not method.zero_head else ''}. {choice}"
         )
         evidence = Evidence(
-            held_out, embeddings, train.targets, start, train_scores, texture, _atypical(midway)
+            held_out,
+            embeddings,
+            train.targets,
+            start,
+            train_scores,
+            texture,
+            self._atypical(reference.samples, midway),
         )
         return self._trained(body, evidence, description, epochs=epochs, kept_epoch=kept)
 
@@ -223,11 +225,18 @@ class _Fitting:
             trained,
             network=self.network,
             body=body,
-            evidence=replace(trained.evidence, refitted=refitted, atypical=_atypical(midway)),
+            evidence=replace(
+                trained.evidence, refitted=refitted, atypical=self._atypical(reference.samples, midway)
+            ),
             samples=samples,
             description=f"{trained.description} Then it was trained on {everything}.",
             kept_epoch=None,
         )
+
+    def _atypical(self, samples: Sequence[Sample], midway: Tensor | None) -> Atypical | None:
+        if midway is None or len({sample.group or sample for sample in samples}) < FEWEST_GROUPS:
+            return None
+        return Atypical(midway, torch.from_numpy(folds(samples, FOLDS, self._seed, self._task.stratum)))
 
     def _trained(self, body: Body, evidence: Evidence, description: str, **rest: Any) -> Trained:
         return Trained(

@@ -43,15 +43,14 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
         # A GPU that PyTorch can use may be beyond onnxruntime, and a finished training must not fail on it.
         with suppress(ZooError):
             file = ModelFile(exported.content, "cuda")
-    evaluation, suspects, figures = decision.assess(evidence, file, splits.test, splits.measured_on, others)
+    evaluation, suspects, figures = decision.assess(
+        evidence, file, splits.test, splits.measured_on, others, found.stand_ins
+    )
     if splits.measured_on == CROSS_VALIDATION and (left_out := len(splits.train) - evaluation.count):
         notice(f"The accuracy leaves out {counted(left_out, 'sample')} that no fold could measure.")
     if suspects.count:
         notice(f"{counted(suspects.count, 'label')} may be wrong. report.html shows them.")
     evaluation = replace(evaluation, one_scene=survey.one_scene)
-    if not splits.test:
-        answers = [found.stand_ins.get(answer.sample, answer) for answer in evaluation.answers]
-        evaluation = replace(evaluation, answers=answers)
     return Results(
         name=trained.candidate.recipe.run_name,
         metadata=file.metadata,

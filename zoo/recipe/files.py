@@ -19,16 +19,16 @@ from zoo.recipe.settings import SEARCH_KEYS, Recipe
 from zoo.registry import registry
 
 _DEEPEST = 32
-_SHAPE_DEFAULTS = ("training", "backbone", "head", "freeze", "edits", "depths")
-"""The keys that a run's defaults follow from."""
+_OF_THE_SEARCH = {"backbone", "size", "depths", "freeze"}
+_OF_THE_METHOD = {"training", "head", "holdout"}
 
 
 def resolve_recipe(source: str | os.PathLike[str] | Recipe | None, settings: Mapping[str, Any]) -> Recipe:
     """Lay settings over a recipe. A setting's key may be dotted, and those of `training` need no prefix."""
     given = {_whole_key(key): value for key, value in settings.items() if value is not None}
     if isinstance(source, str | os.PathLike):
-        repeats = not any(key.partition(".")[0] in _SHAPE_DEFAULTS for key in given)
-        source = _read(recipe_file(source), keep_defaults=repeats)
+        keys = {key.partition(".")[0] for key in given}
+        source = _read(recipe_file(source), reopened=_reopened(keys))
     return updated(source or Recipe(), given)
 
 
@@ -64,12 +64,19 @@ def recipe_file(source: str | os.PathLike[str]) -> Path:
     return registry().find("recipes", str(source)).spec.path
 
 
+def _reopened(given: set[str]) -> set[str]:
+    """The keys whose values a saved run must choose again, if it chose them itself, because of those that are given."""
+    if given & {"backbone", *SEARCH_KEYS}:
+        return _OF_THE_METHOD | _OF_THE_SEARCH
+    return _OF_THE_METHOD if given & {"training", "head", "freeze", "edits", "depths"} else set()
+
+
 def _whole_key(key: str) -> str:
     first = key.partition(".")[0]
     return f"training.{key}" if first in Training.model_fields and first not in Recipe.model_fields else key
 
 
-def _read(path: Path, *, keep_defaults: bool) -> Recipe:
+def _read(path: Path, *, reopened: set[str]) -> Recipe:
     try:
         data = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
@@ -81,12 +88,12 @@ def _read(path: Path, *, keep_defaults: bool) -> Recipe:
     data = _with_paths(data, lambda text: str(located(text, path.parent) or text))
     recipe, folder = _parsed(data, str(path)), ModelFolder.holding(path)
     if folder and folder.holds_a_model():
-        return _parsed(_of_model(folder, data, keep_defaults=keep_defaults), str(path))
+        return _parsed(_of_model(folder, data, reopened=reopened), str(path))
     return recipe
 
 
-def _of_model(folder: ModelFolder, data: dict[str, Any], *, keep_defaults: bool) -> dict[str, Any]:
-    """A model folder's recipe in today's format. Without `keep_defaults`, what its run chose is left open again."""
+def _of_model(folder: ModelFolder, data: dict[str, Any], *, reopened: set[str]) -> dict[str, Any]:
+    """A model folder's recipe in today's format. What its run chose for a `reopened` key is left open."""
     manifest = folder.read_manifest()
     if "data" in data and not Path(data["data"]).exists():
         data["data"] = remembered(manifest.run) or data["data"]
@@ -100,7 +107,7 @@ def _of_model(folder: ModelFolder, data: dict[str, Any], *, keep_defaults: bool)
         table = data.setdefault(section, {}) if section else data
         if not isinstance(table, dict):
             continue
-        left_open = not keep_defaults and (section == "training" or name in ("head", "holdout"))
+        left_open = key.partition(".")[0] in reopened
         if manifest.format == 1 and not left_open:
             table.setdefault(name, value)
         elif manifest.format > 1 and left_open and table.get(name) == value:  # else it was edited since

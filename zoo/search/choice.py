@@ -35,8 +35,10 @@ class Trial:
     losses: Losses
     """Of its held-out samples. Empty if it was stopped early, and then it can't be chosen."""
     evaluation: Evaluation | None
-    is_longer_run: bool = False
-    """Whether it repeats the leader for more epochs. The model is no more complex, so it need not win clearly."""
+    is_solved: bool = True
+    """A solved head is the simpler kind, and is measured on all the samples."""
+    repeats: int | None = None
+    """The position of the trial that it repeats for more epochs. It need only not lose clearly to that one."""
 
 
 def loss_ratio(challenger: Losses, holder: Losses) -> float:
@@ -59,18 +61,26 @@ def wins_clearly(challenger: Losses, holder: Losses, without: Collection[Sample]
 
 
 def choose(trials: Sequence[Trial], without: Collection[Sample] = ()) -> int:
-    """The winner's position. The first trial leads until another beats it clearly."""
-    leader = 0
+    """The winner's position. The first trial leads until another beats it clearly.
+
+    Two kinds need only not lose clearly: a longer run of the leader, and a new best solved head against a leader
+    that is not one.
+    """
+    leader = best_solved = 0
     for position, trial in enumerate(trials[1:], 1):
-        holder = trials[leader].losses
-        if trial.is_longer_run and trial.losses and not wins_clearly(holder, trial.losses, without):
+        if trial.is_solved and wins_clearly(trial.losses, trials[best_solved].losses, without):
+            best_solved = position
+        holder = trials[leader]
+        is_favoured = trial.repeats == leader or (best_solved == position and not holder.is_solved)
+        if wins_clearly(trial.losses, holder.losses, without) or (
+            is_favoured and not wins_clearly(holder.losses, trial.losses, without)
+        ):
             leader = position
-        leader = position if wins_clearly(trial.losses, holder, without) else leader
     return leader
 
 
 def stand_ins(trials: Sequence[Trial], winner: int, stratify: Stratify, seed: int) -> dict[Sample, Any]:
-    """Answers that take the place of the winner's in a held-out headline, so that no sample favours its own judge.
+    """Answers that take the place of the winner's in a held-out headline, so that luck in winning does not raise it.
 
     The choice is cross-validated: each fifth of the samples is answered by the candidate that the other four choose.
     """

@@ -9,7 +9,6 @@ from zoo.options import Choice
 from zoo.progress import notice
 from zoo.protocols import BackboneSpec
 from zoo.recipe.files import updated
-from zoo.recipe.methods import Training
 from zoo.recipe.settings import Entrant, Recipe
 from zoo.registry import registry
 from zoo.text import some
@@ -73,7 +72,9 @@ def _settings_that_settle(recipe: Recipe, model_input: Input, has_own_network: b
     if not isinstance(model_input, Pictures):
         return "a table"
     keys = [key for key in ("backbone", "head", "freeze", "edits", "depths") if getattr(recipe, key)]
-    keys += [key for key, value in recipe.training if value != getattr(Training(), key)]
+    keys += [
+        key for key, value in recipe.training if key in recipe.training.model_fields_set and value is not None
+    ]
     return next((f"`{key}`" for key in keys if key not in _FOR_ANY_CANDIDATE), "")
 
 

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import NamedTuple
 
 import torch
 
+from zoo.fit import distributed
 from zoo.fit.candidate import Candidate, assemble
 from zoo.fit.defaults import refit_epochs
 from zoo.fit.device import Device
+from zoo.fit.fitting import Trained
 from zoo.preparation.prepare import Data
 from zoo.progress import notice
 from zoo.recipe.files import updated
@@ -28,6 +31,8 @@ class _Tuning:
     usual_run: tuple[float, float] = (0.5, 1)
     longer_run: tuple[float, float] = (1.5, 6)
     """Runs are fitted to the budget between these multiples of their usual epochs."""
+    least_refit: float = 0.5
+    """Refitting begins by unsettling the weights, so it is never cut to less than this share."""
     margin: float = 1.1
     """A plan allows so many times its estimate."""
     guess_error: float = 4
@@ -58,7 +63,15 @@ def journal_name(entrant: Entrant, is_longer_run: bool = False) -> str:
 def assembled(entrant: Entrant, recipe: Recipe, data: Data) -> Candidate:
     """With the random weights that a run of that entrant alone would start from."""
     torch.manual_seed(recipe.seed)
-    return assemble(recipe_for(entrant, recipe), data, competing=True)
+    candidate = assemble(recipe_for(entrant, recipe), data, competing=True)
+    saved = candidate.recipe.model_dump(mode="json", exclude_none=True)
+    chosen = {
+        key: saved[key]
+        for key in ("backbone", "size", "depths", "freeze")
+        if saved.get(key) and not getattr(recipe, key)
+    }
+    chosen |= {"training.epochs": entrant.epochs} if entrant.epochs else {}
+    return replace(candidate, defaults=candidate.defaults | chosen)
 
 
 class Planner:
@@ -89,15 +102,18 @@ class Planner:
         """None if it does not fit in the time that is left."""
         if not (leader.pace and leader.entrant):
             return Plan(assembled(entrant, self._recipe, self._data), entrant)
+        name = journal_name(entrant)
+        if self._journal.get(name).get("passed_over"):
+            return None
         # Merely loading its weights takes time, and may mean a download.
         guess = (
             leader.pace.to_try(leader.candidate) * entrant.cost / leader.entrant.cost / _TUNING.guess_error
         )
-        if guess + self._to_finish(leader) > self._clock.left() and not self._journal.get(
-            journal_name(entrant)
-        ):
-            return None
-        return self._fitted(self._timed(entrant), leader, _TUNING.usual_run)
+        may_fit = self._journal.get(name) or guess + self._to_finish(leader) <= self._clock.left()
+        plan = self._fitted(self._timed(entrant), leader, _TUNING.usual_run) if may_fit else None
+        if plan is None:
+            self._journal.add(name, passed_over=True)
+        return plan
 
     def longer(self, leader: Plan) -> Plan | None:
         """The leader again, for as many more epochs as fit."""
@@ -105,21 +121,28 @@ class Planner:
             return None
         return self._fitted(leader._replace(is_longer_run=True), leader, _TUNING.longer_run)
 
-    def can_go_on(self, plan: Plan, leader: Plan, seconds: float) -> bool:
-        """Whether a trial may take so many more seconds, and leave time to save it or to finish the leader."""
-        if not plan.pace:
+    def can_go_on(self, plan: Plan, leader: Plan, epochs_left: int, seconds_each: float) -> bool:
+        """Whether a trial can end, and leave time for the least that it or the leader needs to be finished."""
+        if not (plan.pace and isinstance(method := plan.candidate.method, Steps)):
             return True
-        saving = plan.pace.to_save(plan.candidate, self._data)
-        return seconds + max(saving, self._to_finish(leader) / 2) <= self._clock.left()
+        own = method.refit_epochs * _TUNING.least_refit * seconds_each + plan.pace.to_save(
+            plan.candidate, self._data
+        )
+        finishing = max(own, self._to_finish(leader) * _TUNING.least_refit)
+        return epochs_left * seconds_each + finishing <= self._clock.left()
 
-    def finishing(self, plan: Plan) -> Candidate:
+    def finishing(self, plan: Plan, trained: Trained) -> Candidate:
         """The winner, with its refitting shortened if the trials took longer than was planned."""
         candidate, method = plan.candidate, plan.candidate.method
         if not (plan.pace and isinstance(method, Steps) and method.refit_epochs):
             return candidate
-        left = self._clock.left() - plan.pace.to_save(candidate, self._data)
-        epochs = max(1, round(method.refit_epochs * min(1, left / plan.pace.to_refit(candidate))))
-        return _with_epochs(candidate, method.epochs, epochs)
+        seconds = distributed.from_main(lambda: median(epoch.seconds for epoch in trained.epochs[1:]))
+        pace = replace(plan.pace, step=seconds / len(trained.samples))
+        share = (self._clock.left() - pace.to_save(candidate, self._data)) / pace.to_refit(candidate)
+        self._journal.add(
+            plan.name, refit=math.ceil(method.refit_epochs * min(1, max(_TUNING.least_refit, share)))
+        )
+        return _with_epochs(candidate, method.epochs, self._journal.get(plan.name)["refit"])
 
     def _timed(self, entrant: Entrant, candidate: Candidate | None = None) -> Plan:
         candidate = candidate or assembled(entrant, self._recipe, self._data)

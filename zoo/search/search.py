@@ -42,11 +42,12 @@ class _Tuning:
     little_to_gain: float = 0.025
     """Without a budget, a leader with no more room than this ends the search. With one, it must have none."""
     fewest_samples: int = 30
-    fewest_to_fine_tune: int = 100
-    """A fifth of them must show a clear win, and then give the headline."""
+    fewest_to_fine_tune: tuple[int, int] = (100, 50)
+    """Samples and groups. Fine-tuning is judged, and measured, on only a fifth of them."""
     rare: int = 10
+    """A stratum is rare with fewer samples than this, and no more than a third as many as the largest."""
     most_rare_strata: float = 0.25
-    """A fifth can't judge where more strata have under `rare` samples, and under a third of the largest's."""
+    """With a greater share of rare strata, that fifth would hardly show how they fare, so nothing is fine-tuned."""
     far_ahead: float = 0.5
     """Fine-tuning that ends with this share of the first rung's loss is beyond the reach of frozen features."""
     watched: tuple[float, float] = (0.4, 0.75)
@@ -106,7 +107,10 @@ class Search:
         if len(self._trials) > 1:
             status(f"Chosen: {self._trials[winner].record.name}.")
         return Outcome(
-            refit(replace(self._leader, candidate=self._planner.finishing(self._leading)), self._data),
+            refit(
+                replace(self._leader, candidate=self._planner.finishing(self._leading, self._leader)),
+                self._data,
+            ),
             choice.records(self._trials, winner),
             choice.stand_ins(self._trials, winner, self._first.task.stratum, self._recipe.seed),
             self.key,
@@ -129,6 +133,8 @@ class Search:
                 entrant = waiting.pop(0)
                 ratio = choice.loss_ratio(self._trials[self._winner()].losses, self._trials[0].losses)
                 is_hopeless = is_tuned and not entrant.freeze and ratio < _TUNING.far_ahead
+                stopped = {trial.record.backbone for trial in self._trials if trial.record.stopped}
+                is_hopeless |= bool(entrant.freeze) and entrant.backbone.name in stopped
                 if (
                     not distributed.from_main(partial(bool, is_hopeless))
                     and journal_name(entrant) not in tried
@@ -160,6 +166,8 @@ class Search:
         except Changed:
             raise
         except (ZooError, torch.OutOfMemoryError) as error:
+            if distributed.world_size() > 1:  # the others may not have failed, and would wait for this one
+                raise
             notice(f"The candidate {entrant.backbone.name} was left out. {error}")
 
     def _try(self, plan: Plan) -> Trained:
@@ -181,10 +189,11 @@ class Search:
         seconds = self._journal.get(plan.name).get("seconds", time.perf_counter() - start)
         if plan.entrant:
             self._journal.add(plan.name, seconds=seconds)
+        repeats = self._winner() if plan.is_longer_run else None
         assert trained.footprint
         record = replace(record, seconds=seconds, **trained.footprint._asdict())
         self._trials.append(
-            Trial(record, self._losses(trained.evidence.held_out), evaluation, plan.is_longer_run)
+            Trial(record, self._losses(trained.evidence.held_out), evaluation, not trained.epochs, repeats)
         )
         return trained
 
@@ -216,7 +225,7 @@ class Search:
                 raise _Stopped(f"far behind {when}")
             ends.append(distributed.from_main(time.monotonic))
             each = (ends[-1] - ends[0]) / max(1, len(ends) - 1)
-            if not self._planner.can_go_on(plan, self._leading, each * (method.epochs - epoch + 1)):
+            if not self._planner.can_go_on(plan, self._leading, method.epochs - epoch, each):
                 raise _Stopped(f"out of time {when}")
 
         return watch
@@ -225,7 +234,13 @@ class Search:
 def _can_judge_on_a_fifth(candidate: Candidate) -> bool:
     counts = Counter(map(candidate.task.stratum, candidate.splits.train)).values()
     rare = sum(count < _TUNING.rare and 3 * count <= max(counts) for count in counts)
-    return sum(counts) >= _TUNING.fewest_to_fine_tune and rare <= _TUNING.most_rare_strata * len(counts)
+    groups = len({sample.group or sample for sample in candidate.splits.train})
+    fewest_samples, fewest_groups = _TUNING.fewest_to_fine_tune
+    return (
+        sum(counts) >= fewest_samples
+        and groups >= fewest_groups
+        and rare <= _TUNING.most_rare_strata * len(counts)
+    )
 
 
 def _record(plan: Plan) -> CandidateRecord:

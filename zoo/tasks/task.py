@@ -106,8 +106,12 @@ class Decision(nn.Module):
         test: Sequence[Sample],
         split: str,
         others: Sequence[Sample],
+        stand_ins: Mapping[Sample, Any],
     ) -> Findings:
-        """Measure the file on `test` or, if that is empty, give `held_out`. Check the labels of `others` too."""
+        """Measure the file on `test`, and check the labels of `others` too.
+
+        Without `test`, the answers are those of `held_out`, but for the samples that have `stand_ins`.
+        """
         raise NotImplementedError
 
     def held_out(self, evidence: Evidence) -> Evaluation:

@@ -21,10 +21,9 @@ class _Tuning:
 
 
 _TUNING = _Tuning()
-_FOLDS = 4
 _FARTHEST = 30
 """Standardised values are clipped here, so that their squares fit in float16."""
-FEWEST_SAMPLES = 20
+FEWEST_GROUPS = 20
 
 
 class _Distance(nn.Module):
@@ -58,13 +57,12 @@ class _Distance(nn.Module):
 class Atypical(nn.Module):
     threshold: Tensor
 
-    def __init__(self, values: Tensor) -> None:
+    def __init__(self, values: Tensor, folds: Tensor) -> None:
         """`values` are those of training pictures. The threshold comes from their cross-validated distances."""
         super().__init__()
         self.distance = _Distance(values)
-        fold = torch.arange(len(values)) % _FOLDS
         distances = torch.cat(
-            [_Distance(values[fold != each])(values[fold == each]) for each in range(_FOLDS)]
+            [_Distance(values[folds != fold])(values[folds == fold]) for fold in folds.unique()]
         )
         self.register_buffer("threshold", distances.quantile(_TUNING.quantile) * _TUNING.beyond + 1e-2)
 

@@ -1,8 +1,7 @@
 """From logits to what the model says: calibrated probabilities, an operating point and "unknown"."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,6 +76,7 @@ class ClassDecision(Decision):
         test: Sequence[Sample],
         split: str,
         others: Sequence[Sample],
+        stand_ins: Mapping[Sample, Any],
     ) -> Findings:
         scores = [self._neutral(evidence.held_out)]
         if start := evidence.start:
@@ -84,7 +84,8 @@ class ClassDecision(Decision):
         if evidence.train_scores:
             scores.append(self._neutral(evidence.train_scores))
         if not test:
-            evaluation = replace(self.held_out(evidence), split=split, noun=file.metadata.input.noun)
+            answers = [stand_ins.get(answer.sample, answer) for answer in self.held_out(evidence).answers]
+            evaluation = Evaluation(file.labels, answers, split=split, noun=file.metadata.input.noun)
         else:
             evaluation, tested = self._through_file(file, test, split)
             scores.append(tested)
