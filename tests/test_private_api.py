@@ -2,6 +2,7 @@
 
 import io
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import imagecodecs
@@ -103,6 +104,16 @@ def test_pillows_global_settings_change_nothing(monkeypatch):
     assert np.asarray(picture).std() > 50
     with pytest.raises(OSError, match="truncated"):
         private_api.load_pixels(open_picture(io.BytesIO(encoded("jpeg")[:-500])))
+
+
+def test_pillows_limit_still_guards_the_rest_of_the_program(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    with private_api.no_pixel_limit(), ThreadPoolExecutor() as other:
+        assert Image.open(io.BytesIO(encoded("jpeg"))).size == (64, 64)
+        refusal = other.submit(Image.open, io.BytesIO(encoded("jpeg"))).exception()
+    assert isinstance(refusal, Image.DecompressionBombError)
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(io.BytesIO(encoded("jpeg")))
 
 
 def test_a_png_file_shows_its_depth():

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -73,6 +75,31 @@ def with_version_of(module: nn.Module, state: Mapping[str, Tensor]) -> Mapping[s
     versioned: Any = OrderedDict(state)
     versioned._metadata = {"": getattr(module.state_dict(), "_metadata", {}).get("", {})}
     return versioned
+
+
+_is_unlimited = ContextVar("is_unlimited", default=False)
+
+
+@contextmanager
+def no_pixel_limit() -> Iterator[None]:
+    """Lift Pillow's limit on size for this thread alone. Its public setting would lift it for the whole program."""
+    _make_limit_liftable()
+    token = _is_unlimited.set(True)
+    try:
+        yield
+    finally:
+        _is_unlimited.reset(token)
+
+
+@cache
+def _make_limit_liftable() -> None:
+    from PIL import Image
+
+    module: Any = Image
+    check = module._decompression_bomb_check
+    module._decompression_bomb_check = lambda *args, **named: (
+        None if _is_unlimited.get() else check(*args, **named)
+    )
 
 
 def load_pixels(image: Image.Image) -> None:

@@ -187,11 +187,12 @@ def test_a_forward_pass_that_fills_timms_cache_changes_nothing():
     attention = Attention(4, 2, num_heads=2, resolution=2)
     attention.is_vertex = True
     network = frozen(attention, (4, 4))
-    cache, before = lambda: network.get_submodule("0").attention_bias_cache, network.split().fingerprint()
-    assert not cache()
+    before = network.split().fingerprint()
     with torch.no_grad():
         network(torch.rand(3, 4, 4))
-    assert cache() and network.split().fingerprint() == before
+    assert network.split().fingerprint() == before
+    network.get_submodule("0").attention_bias_cache = {"cpu": torch.rand(2)}  # as timm 1.0 fills it
+    assert network.split().fingerprint() == before
 
 
 def everything():

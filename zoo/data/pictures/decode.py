@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -231,7 +231,8 @@ def _read_file(file: IO[bytes], request: _Request) -> Picture:
     image = formats.open_picture(file)
     traits = _page_trait(stored_tiff.pages if stored_tiff else formats.frames(image), decoding)
     if page:
-        image.seek(page)
+        with private_api.no_pixel_limit() if stored_tiff else nullcontext():
+            image.seek(page)
     _check_size(*image.size)
     stored, reduction = image.size, 1
     # libjpeg holds all of a progressive file's coefficients, however small the result.

@@ -1,9 +1,12 @@
 """Opening a picture file by its content, whatever its name says."""
 
 import importlib
+from contextlib import nullcontext
 from typing import IO
 
 from PIL import Image, ImageFile
+
+from zoo import private_api
 
 # Pillow's names, commonest first, with their modules. No format here runs another program, as EPS would.
 _PLUGINS = {
@@ -37,7 +40,9 @@ def open_picture(file: IO[bytes]) -> ImageFile.ImageFile:
         reader, accepts = Image.OPEN[name]
         if accepts and accepts(prefix) is True:
             try:
-                return reader(file, "")
+                # The GIF reader claims memory as it opens a file, so Pillow's limit stays for that.
+                with nullcontext() if name == "GIF" else private_api.no_pixel_limit():
+                    return reader(file, "")
             except SyntaxError:
                 # AVIF and HEIC can begin with the same bytes.
                 if name != "AVIF":
