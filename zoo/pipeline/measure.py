@@ -51,13 +51,17 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
     if suspects.count:
         notice(f"{counted(suspects.count, 'label')} may be wrong. report.html shows them.")
     evaluation = replace(evaluation, one_scene=survey.one_scene)
+    method = trained.description
+    if len(found.candidates) > 1 and not splits.test:
+        method += f" The headline allows for the choice among {len(found.candidates)} candidates."
+    if survey.grouping:
+        method += f" Kept within one split or fold: {survey.grouping}."
     return Results(
         name=trained.candidate.recipe.run_name,
         metadata=file.metadata,
         train=trained.samples,
         evaluation=evaluation,
-        method=trained.description
-        + (f" Kept within one split or fold: {survey.grouping}." if survey.grouping else ""),
+        method=method,
         audit=Audit.of(survey, suspects),
         candidates=found.candidates,
         notices=notices_so_far(),
