@@ -23,6 +23,8 @@ class _Tuning:
     samples_per_direction: int = 20
     follows_class: float = 0.3
     """How far a threshold follows its class's mean. Following all the way lets strays into the most varied class."""
+    few: int = 5
+    """In a class with fewer held-out samples, each is set against the mean of the others."""
     class_deviations: float = 1.6
     """No threshold is nearer than this to its class's mean, so that no class loses much over 5% of its own."""
 
@@ -131,9 +133,10 @@ def _thresholds(scores: Tensor, predicted: Tensor, classes: int, share: float) -
     # A small class borrows two samples' worth of spread from all the others.
     spreads = ((squares + 2 * pooled) / (freedom + 2) * (1 + 1 / counts.clamp(min=1))).sqrt()
 
-    # A new sample has no part in its class's mean, so neither has each of these.
+    # Among so few, a sample would pull its class's mean towards itself, as a new one can't.
     others = (means[predicted] * counts[predicted] - scores) / (counts[predicted] - 1).clamp(min=1)
-    relative = scores - _TUNING.follows_class * others
+    is_few = counts[predicted] < _TUNING.few
+    relative = scores - _TUNING.follows_class * torch.where(is_few, others, means[predicted])
     shared = relative.quantile(min(1.0, (1 - share) * (total + 1) / total))
     deviations = NormalDist().inv_cdf(1 - share)
     if total * share < 1:  # too few samples to hold the quantile, so reach beyond them
