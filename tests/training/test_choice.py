@@ -7,9 +7,11 @@ import pytest
 
 import zoo
 from zoo.search.choice import Trial, choose, stand_ins, wins_clearly
+from zoo.tasks.classification.interpreter import ClassInterpreter
 from zoo.tasks.classification.metrics import Answer
 from zoo.tasks.results import CandidateRecord
 
+TASK = ClassInterpreter(["a", "b"]).task(zoo.Recipe())
 SAMPLES = [zoo.Sample(str(number), Path(str(number)), "a") for number in range(40)]
 
 
@@ -52,9 +54,10 @@ def test_the_headline_allows_for_choosing_among_guessers():
     for _ in range(200):
         trials = [trial(random.integers(0, 2, len(SAMPLES)).tolist()) for _ in range(10)]
         winner = choose(trials)
-        others, own = stand_ins(trials, winner, lambda _: 0, 0), trials[winner].evaluation.answers
+        others, own = stand_ins(trials, winner, TASK, 0), trials[winner].evaluation.answers
         naive.append(np.mean([answer.rank == 0 for answer in own]))
         allowed.append(np.mean([others.get(answer.sample, answer).rank == 0 for answer in own]))
+        assert winner == 0 or allowed[-1] >= trials[0].evaluation.accuracy
     assert np.mean(naive) > 0.57
     assert np.mean(allowed) == pytest.approx(0.5, abs=0.02)
 

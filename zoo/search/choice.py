@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from zoo.data.samples import Sample
-from zoo.data.splits import Stratify, folds
+from zoo.data.splits import folds
 from zoo.tasks.interpreter import Evaluation
 from zoo.tasks.results import CandidateRecord
+from zoo.tasks.task import Task
 
 Losses = Mapping[Sample, float]
 
@@ -79,18 +80,31 @@ def choose(trials: Sequence[Trial], without: Collection[Sample] = ()) -> int:
     return leader
 
 
-def stand_ins(trials: Sequence[Trial], winner: int, stratify: Stratify, seed: int) -> dict[Sample, Any]:
+def stand_ins(trials: Sequence[Trial], winner: int, task: Task, seed: int) -> dict[Sample, Any]:
     """Answers that take the place of the winner's in a held-out headline, so that luck in winning does not raise it.
 
     The choice is cross-validated: each fifth of the samples is answered by the candidate that the other four choose.
+    Between near equals that can come out worse than either. So a first trial that was beaten is the floor.
     """
-    samples, answers = list(trials[winner].losses), dict[Sample, Any]()
-    parts = folds(samples, _PARTS, seed, stratify).tolist() if len(trials) > 1 else []
+    if len(trials) < 2:
+        return {}
+    samples = list(trials[winner].losses)
+    parts, chosen = folds(samples, _PARTS, seed, task.stratum).tolist(), dict[Sample, int]()
     for number in set(parts):
         part = {sample for sample, own in zip(samples, parts, strict=True) if own == number}
-        if (chosen := choose(trials, part)) != winner and (evaluation := trials[chosen].evaluation):
-            answers |= {answer.sample: answer for answer in evaluation.answers if answer.sample in part}
-    return answers
+        position = choose(trials, part)
+        chosen |= {sample: position if sample in trials[position].losses else winner for sample in part}
+    evaluations = {position: trial.evaluation for position, trial in enumerate(trials) if trial.evaluation}
+    marks = {position: task.interpreter.marks(own) for position, own in evaluations.items()}
+    shared = [sample for sample in samples if sample in marks[0]]
+    if winner and sum(marks[chosen[sample]][sample].merit - marks[0][sample].merit for sample in shared) < 0:
+        chosen |= dict.fromkeys(shared, 0)
+    return {
+        answer.sample: answer
+        for position, evaluation in evaluations.items()
+        for answer in evaluation.answers
+        if chosen.get(answer.sample) == position != winner
+    }
 
 
 def records(trials: Sequence[Trial], winner: int) -> list[CandidateRecord]:

@@ -112,7 +112,7 @@ class Search:
                 self._data,
             ),
             choice.records(self._trials, winner),
-            choice.stand_ins(self._trials, winner, self._first.task.stratum, self._recipe.seed),
+            choice.stand_ins(self._trials, winner, self._first.task, self._recipe.seed),
             self.key,
             self._checkpoints,
         )
