@@ -14,7 +14,6 @@ import torch
 from PIL import Image
 
 import zoo
-from zoo.api import train as pipeline
 from zoo.fit import fitting as fitting_module
 from zoo.fit.candidate import assemble
 from zoo.fit.device import choose_device
@@ -22,6 +21,7 @@ from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features
 from zoo.parallel import ordered_map
 from zoo.preparation.prepare import prepare
+from zoo.search import search as search_module
 from zoo_cli.memory import keep_freed_memory
 
 
@@ -84,7 +84,7 @@ def _timed(owner: object, name: str, times: list[float]) -> Any:
 def fitting(data: str, *options: str) -> None:
     from zoo_cli.training import train
 
-    with _timed(pipeline, "fit", times := []):
+    with _timed(search_module, "fit", times := []):
         train([data, *options], standalone_mode=False)
     report(times[0])
 
@@ -93,7 +93,15 @@ def fine_tuning(data: str, output: str) -> None:
     """Decoding the training pictures and one epoch, scaled up for the pictures that were held out."""
     with _timed(fitting_module, "Batches", times := []):
         model = zoo.train(
-            data, output, backbone="resnet18", freeze="none", epochs=1, solve_head=False, force=True
+            data,
+            output,
+            backbone="resnet18",
+            freeze="none",
+            epochs=1,
+            solve_head=False,
+            augment={},
+            refit_epochs=0,
+            force=True,
         )
     share = model.metrics["training_samples"] / len(list(Path(data).glob("train/*/*")))
     report((times[0] + model.metrics["epochs"][1]["seconds"]) / share)

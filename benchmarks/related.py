@@ -36,7 +36,9 @@ def written(files: Sequence[Path], labels: Sequence[str], multiply: Multiply) ->
 
 def show(name: str, folder: Path, truth: Callable[[zoo.Model], float]) -> None:
     for find in (True, False):
-        model = zoo.train(folder, Path(scratch.name, str(next(numbers))), find_related=find)
+        model = zoo.train(
+            folder, Path(scratch.name, str(next(numbers))), backbone="dinov2-small", find_related=find
+        )
         (low, high), expected = model.metrics["interval"], truth(model)
         verdict = "inside" if low <= expected <= high else "OUTSIDE"
         search = "" if find else ", with no search"

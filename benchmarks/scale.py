@@ -9,7 +9,7 @@ from harness import ZOO, Result, measure
 from PIL import Image
 
 # A small frozen network, so that what grows is the pipeline's own work.
-SMALL = ["--backbone", "resnet18", "--size", 32]
+SMALL = ["--backbone", "resnet18", "--size", 32, "--set", "find_related=false"]
 FEATURE_BYTES = 512 * 4
 
 

@@ -102,14 +102,14 @@ def features() -> None:
 def again() -> None:
     data = Path(shutil.copytree(arguments.large or DATA / "train", SCRATCH / "growing"))
     added = {file: file.read_bytes() for file in sorted(data.glob("*/*"))[:: count(data) // 50][:50]}
-    first, second = [], []
+    first, second, first_rung = [], [], ("--backbone", "dinov2-small", "--set", "find_related=false")
     for run in range(arguments.runs):
         for file in added:
             file.unlink()
-        first.append(measure(*training(data), cache=SCRATCH / f"cache-{run}").seconds)
+        first.append(measure(*training(data, *first_rung), cache=SCRATCH / f"cache-{run}").seconds)
         for file, content in added.items():
             file.write_bytes(content)
-        second.append(measure(*training(data), cache=SCRATCH / f"cache-{run}").seconds)
+        second.append(measure(*training(data, *first_rung), cache=SCRATCH / f"cache-{run}").seconds)
     ratios = [one / other for one, other in zip(first, second, strict=True)]
     print(
         f"\nAfter adding 50 pictures: {spread(second)} s, against {spread(first)} s: {spread(ratios)} times faster"

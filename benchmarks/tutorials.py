@@ -19,7 +19,7 @@ RUNS = {
     "cifar-constant": "cifar10 --recipe cifar10-model-2-zca --epochs 20 --set schedule=constant --set epsilon=1e-8",
     "cifar-fast-1": "cifar10 --recipe cifar10-fast --epochs 1 --batch-size 128 --set augment.shift=0",
     "cifar-fast": "cifar10 --recipe cifar10-fast",
-    "cifar-transfer": "cifar10 --size 126",
+    "cifar-transfer": "cifar10 --backbone dinov2-small --size 126",
     "new-head": "flower_photos --recipe flower-photos-new-head",
     "new-layers": "flower_photos --recipe flower-photos-new-layers",
     "pets-vgg16": "cats_dogs --recipe cats-dogs-vgg16",
