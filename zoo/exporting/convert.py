@@ -34,8 +34,12 @@ class Converted(NamedTuple):
         return self.session.run(None, {name: inputs[int(name.rpartition("_")[2])].numpy() for name in names})
 
 
+def weight_bytes(module: nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in module.state_dict().values())
+
+
 def check_size(module: nn.Module) -> None:
-    weights = sum(tensor.nbytes for tensor in module.state_dict().values())
+    weights = weight_bytes(module)
     if weights > _LARGEST_FILE:
         raise ZooError(
             f"The weights take {weights / 1e9:.1f} GB, and one ONNX file holds 2. Use a smaller backbone."

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from zoo.exporting.convert import check_size, convert
+from zoo.exporting.convert import check_size, convert, weight_bytes
 from zoo.fit.extractors import Body
 from zoo.fit.scorer import Scorer
 from zoo.graph.network import Network
@@ -31,5 +31,4 @@ def footprint(body: Body, network: Network) -> Footprint:
             converted.run(*(values[:1] for values in inputs))
         return time.perf_counter() - start
 
-    weights = sum(tensor.nbytes for tensor in network.state_dict().values())
-    return Footprint(weights / 1e6, 1000 * min(seconds() for _ in range(_RUNS)))
+    return Footprint(weight_bytes(network) / 1e6, 1000 * min(seconds() for _ in range(_RUNS)))

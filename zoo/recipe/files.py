@@ -15,11 +15,10 @@ from zoo.model_folder.contents import ModelFolder
 from zoo.model_folder.portable import located, portable, remembered
 from zoo.options import Options
 from zoo.recipe.methods import STEPS_ONLY, Training
-from zoo.recipe.settings import SEARCH_KEYS, Recipe
+from zoo.recipe.settings import ENTRANT_KEYS, SEARCH_KEYS, Recipe
 from zoo.registry import registry
 
 _DEEPEST = 32
-_OF_THE_SEARCH = {"backbone", "size", "depths", "freeze"}
 _OF_THE_METHOD = {"training", "head", "holdout"}
 
 
@@ -67,7 +66,7 @@ def recipe_file(source: str | os.PathLike[str]) -> Path:
 def _reopened(given: set[str]) -> set[str]:
     """The keys whose values a saved run must choose again, if it chose them itself, because of those that are given."""
     if given & {"backbone", *SEARCH_KEYS}:
-        return _OF_THE_METHOD | _OF_THE_SEARCH
+        return _OF_THE_METHOD | set(ENTRANT_KEYS)
     return _OF_THE_METHOD if given & {"training", "head", "freeze", "edits", "depths"} else set()
 
 

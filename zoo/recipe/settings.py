@@ -20,6 +20,8 @@ from zoo.protocols import Rung
 from zoo.recipe.budget import Duration
 from zoo.recipe.methods import Share, Training
 
+ENTRANT_KEYS = ("backbone", "size", "depths", "freeze")
+"""The keys of a recipe that a search fills in for each candidate."""
 SEARCH_KEYS = ("budget", "candidates", "licences")
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping | Choice) else value)
 

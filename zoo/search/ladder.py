@@ -9,7 +9,7 @@ from zoo.options import Choice
 from zoo.progress import notice
 from zoo.protocols import BackboneSpec
 from zoo.recipe.files import updated
-from zoo.recipe.settings import Entrant, Recipe
+from zoo.recipe.settings import ENTRANT_KEYS, Entrant, Recipe
 from zoo.registry import registry
 from zoo.text import some
 
@@ -57,7 +57,7 @@ def ladder_for(recipe: Recipe, model_input: Input, *, has_own_network: bool) -> 
 
 def recipe_for(entrant: Entrant, recipe: Recipe) -> Recipe:
     """The recipe that trains one entrant, with no search."""
-    own = entrant.model_dump(include={"backbone", "size", "depths", "freeze"}, exclude_none=True)
+    own = entrant.model_dump(include=set(ENTRANT_KEYS), exclude_none=True)
     own |= {"training.epochs": entrant.epochs} if entrant.epochs else {}
     return updated(without_search(recipe), own)
 

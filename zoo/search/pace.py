@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from zoo.exporting.convert import weight_bytes
 from zoo.fit import distributed
 from zoo.fit.candidate import Candidate
 from zoo.fit.device import Device, to_device
@@ -100,7 +101,7 @@ def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
         decoding,
         _seconds(forward, device) / shared,
         _seconds(step, device) / shared if isinstance(candidate.method, Steps) else 0.0,
-        sum(tensor.nbytes for tensor in network.state_dict().values()) / 1e6,
+        weight_bytes(network) / 1e6,
     )
 
 

@@ -17,7 +17,7 @@ from zoo.preparation.prepare import Data
 from zoo.progress import notice
 from zoo.recipe.files import updated
 from zoo.recipe.methods import Steps
-from zoo.recipe.settings import Entrant, Recipe
+from zoo.recipe.settings import ENTRANT_KEYS, Entrant, Recipe
 from zoo.search.clock import Clock
 from zoo.search.journal import Journal
 from zoo.search.ladder import recipe_for
@@ -65,11 +65,7 @@ def assembled(entrant: Entrant, recipe: Recipe, data: Data) -> Candidate:
     torch.manual_seed(recipe.seed)
     candidate = assemble(recipe_for(entrant, recipe), data, competing=True)
     saved = candidate.recipe.model_dump(mode="json", exclude_none=True)
-    chosen = {
-        key: saved[key]
-        for key in ("backbone", "size", "depths", "freeze")
-        if saved.get(key) and not getattr(recipe, key)
-    }
+    chosen = {key: saved[key] for key in ENTRANT_KEYS if saved.get(key) and not getattr(recipe, key)}
     chosen |= {"training.epochs": entrant.epochs} if entrant.epochs else {}
     return replace(candidate, defaults=candidate.defaults | chosen)
 
