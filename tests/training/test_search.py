@@ -247,7 +247,7 @@ def timed(monkeypatch):
 
     def start(self, budget):
         epochs.clear()
-        self.has_budget, self.seconds = True, seconds_in(budget)
+        self.has_budget, self.seconds, self.total = True, seconds_in(budget), seconds_in(budget)
 
     monkeypatch.setattr(Loop, "_train_epoch", counted)
     monkeypatch.setattr(planner, "measure_pace", pace)

@@ -125,7 +125,8 @@ def _is_fine_tuned(network: Network, data: Data) -> bool:
 
 def _fine_tuning(recipe: Recipe, network: Network, data: Data, competing: bool) -> dict[str, Any]:
     """Values for the settings that the recipe leaves out. They follow the number of samples."""
-    asked, samples, (fewest, most) = recipe.training, len(data.dataset.train), _FINE_TUNING.epoch_range
+    asked, (fewest, most) = recipe.training, _FINE_TUNING.epoch_range
+    samples = max(1, round(len(data.dataset.train) * (1 - (recipe.holdout or 0))))
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
     outputs, is_small = len(data.interpreter.labels), samples < _FINE_TUNING.frozen_norms_under
     size = samples / _FINE_TUNING.usual_samples

@@ -15,9 +15,8 @@ class Clock:
     """It starts when it is made. Without a budget, time never runs out."""
 
     def __init__(self, budget: str | None) -> None:
-        self._end = time.monotonic() + (
-            seconds_in(budget) * _PLANNED_SHARE - _START_UP if budget else math.inf
-        )
+        self.total = seconds_in(budget) if budget else math.inf
+        self._end = time.monotonic() + self.total * _PLANNED_SHARE - _START_UP
         self.has_budget = bool(budget)
 
     def left(self) -> float:

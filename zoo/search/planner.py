@@ -31,6 +31,8 @@ class _Tuning:
     usual_run: tuple[float, float] = (0.5, 1)
     longer_run: tuple[float, float] = (1.5, 6)
     """Runs are fitted to the budget between these multiples of their usual epochs."""
+    reserved: tuple[float, float] = (3, 0.5)
+    """Challengers leave a fine-tuned leader time to run so many times longer, up to this share of the budget."""
     least_refit: float = 0.5
     """Refitting begins by unsettling the weights, so it is never cut to less than this share."""
     margin: float = 1.1
@@ -94,8 +96,8 @@ class Planner:
         notice(f"A budget of {self._recipe.budget} is too short for even the quickest candidate.")
         return plan
 
-    def challenger(self, entrant: Entrant, leader: Plan) -> Plan | None:
-        """None if it does not fit in the time that is left."""
+    def challenger(self, entrant: Entrant, leader: Plan, *, may_repeat: bool) -> Plan | None:
+        """None if it does not fit in the time that is left. `may_repeat` keeps some for the leader's longer run."""
         if not (leader.pace and leader.entrant):
             return Plan(assembled(entrant, self._recipe, self._data), entrant)
         name = journal_name(entrant)
@@ -105,8 +107,9 @@ class Planner:
         guess = (
             leader.pace.to_try(leader.candidate) * entrant.cost / leader.entrant.cost / _TUNING.guess_error
         )
-        may_fit = self._journal.get(name) or guess + self._to_finish(leader) <= self._clock.left()
-        plan = self._fitted(self._timed(entrant), leader, _TUNING.usual_run) if may_fit else None
+        reserve = self._reserve(leader) if may_repeat else 0
+        may_fit = self._journal.get(name) or guess + self._to_finish(leader) + reserve <= self._clock.left()
+        plan = self._fitted(self._timed(entrant), leader, _TUNING.usual_run, reserve) if may_fit else None
         if plan is None:
             self._journal.add(name, passed_over=True)
         return plan
@@ -144,14 +147,25 @@ class Planner:
         candidate = candidate or assembled(entrant, self._recipe, self._data)
         return Plan(candidate, entrant, measure_pace(candidate, self._device))
 
-    def _fitted(self, plan: Plan, leader: Plan | None, lengths: tuple[float, float]) -> Plan | None:
+    def _reserve(self, leader: Plan) -> float:
+        """The seconds that a longer run of the leader needs, beyond those for finishing it as it is."""
+        if not isinstance(method := leader.candidate.method, Steps):
+            return 0
+        multiple, share = _TUNING.reserved
+        longer = _lasting(leader, math.ceil(method.epochs * multiple))
+        return min(self._seconds(longer, None), share * self._clock.total) - self._to_finish(leader)
+
+    def _fitted(
+        self, plan: Plan, leader: Plan | None, lengths: tuple[float, float], reserve: float = 0
+    ) -> Plan | None:
         """The plan at its longest that fits."""
-        method, begun, left = plan.candidate.method, self._journal.get(plan.name), self._clock.left()
+        method, begun = plan.candidate.method, self._journal.get(plan.name)
+        left = self._clock.left() - max(0, reserve)
         if not isinstance(method, Steps):
             return plan if begun or self._seconds(plan, leader) <= left else None
         least, most = (math.ceil(method.epochs * multiple) for multiple in lengths)
         for epochs in [begun["epochs"]] if begun else range(most, least - 1, -1):
-            sized = plan._replace(candidate=_with_epochs(plan.candidate, epochs, refit_epochs(epochs)))
+            sized = _lasting(plan, epochs)
             if begun or self._seconds(sized, leader) <= left:
                 return sized
         return None
@@ -165,6 +179,10 @@ class Planner:
     def _to_finish(self, plan: Plan) -> float:
         assert plan.pace
         return plan.pace.to_refit(plan.candidate) + plan.pace.to_save(plan.candidate, self._data)
+
+
+def _lasting(plan: Plan, epochs: int) -> Plan:
+    return plan._replace(candidate=_with_epochs(plan.candidate, epochs, refit_epochs(epochs)))
 
 
 def _with_epochs(candidate: Candidate, epochs: int, refit: int) -> Candidate:

@@ -100,7 +100,10 @@ class Search:
         self._leading = self._planner.first(ladder.starts, self._first) if ladder else Plan(self._first)
         self._leader = self._try(self._leading)
         for entrant in self._entrants(ladder) if ladder else ():
-            self._challenge(entrant, partial(self._planner.challenger, entrant, self._leading))
+            may_repeat = bool(ladder and entrant in ladder.further)
+            self._challenge(
+                entrant, partial(self._planner.challenger, entrant, self._leading, may_repeat=may_repeat)
+            )
         if self._leading.entrant and ladder and not ladder.is_listed:
             self._challenge(self._leading.entrant, partial(self._planner.longer, self._leading))
         winner = self._winner()
@@ -127,26 +130,33 @@ class Search:
         for entrants in (ladder.next, ladder.further):
             waiting = [entrant for entrant in entrants if can_fine_tune or not entrant.freeze]
             while waiting and self._has_room():
-                is_tuned = isinstance(self._leader.candidate.method, Steps)
                 if entrants is ladder.further:
-                    waiting.sort(key=lambda entrant: (bool(entrant.freeze) != is_tuned, entrant.cost))
+                    waiting.sort(
+                        key=lambda entrant: (bool(entrant.freeze) != self._is_led_by_steps, entrant.cost)
+                    )
                 entrant = waiting.pop(0)
-                ratio = choice.loss_ratio(self._trials[self._winner()].losses, self._trials[0].losses)
-                is_hopeless = is_tuned and not entrant.freeze and ratio < _TUNING.far_ahead
-                stopped = {trial.record.backbone for trial in self._trials if trial.record.stopped}
-                is_hopeless |= bool(entrant.freeze) and entrant.backbone.name in stopped
-                if (
-                    not distributed.from_main(partial(bool, is_hopeless))
-                    and journal_name(entrant) not in tried
+                if journal_name(entrant) not in tried and not distributed.from_main(
+                    partial(self._is_hopeless, entrant, self._winner())
                 ):
                     tried.add(journal_name(entrant))
                     yield entrant
+
+    @property
+    def _is_led_by_steps(self) -> bool:
+        return isinstance(self._leader.candidate.method, Steps)
+
+    def _is_hopeless(self, entrant: Entrant, leader: int) -> bool:
+        """A stopped backbone is not fine-tuned again, and none is tried frozen once fine-tuning is far ahead."""
+        if entrant.freeze:
+            return any(t.record.stopped and t.record.backbone == entrant.backbone.name for t in self._trials)
+        ratio = choice.loss_ratio(self._trials[leader].losses, self._trials[0].losses)
+        return self._is_led_by_steps and ratio < _TUNING.far_ahead
 
     def _has_room(self) -> bool:
         """Whether the leader could be beaten clearly."""
         if len(self._trials[0].losses) < _TUNING.fewest_samples:
             return False
-        if self._has_budget and isinstance(self._leader.candidate.method, Steps):
+        if self._has_budget and self._is_led_by_steps:
             return True  # a fifth of the samples can all be right by luck
         room = self._first.task.room_to_gain(self._leader.evidence)
         return distributed.from_main(lambda: room > (0 if self._has_budget else _TUNING.little_to_gain))
