@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("training", "search", "recipes", "answers", "deployment", "plugins")),
+    *(f"docs/{name}.md" for name in ("multilabel", "regression", "anomaly", "outputs")),
 ]
 
 
@@ -34,6 +35,21 @@ def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
     paint(tmp_path / "photos", 4)
     Image.new("RGB", (40, 30), (200, 60, 60)).save("new.jpg")
     zoo.train("photos/", "model")
+    paint(tmp_path, 6, {"good": (90, 90, 90)})
+    pictures = list(enumerate(sorted(Path("photos").glob("*/*"))))
+    lists = {
+        "tags.csv": [
+            "path,labels",
+            *(f"{path},{path.parent.name};{('blue', 'green')[n % 2]}" for n, path in pictures),
+        ],
+        "counts.csv": ["path,cells", *(f"{path},{n // 3}" for n, path in pictures)],
+    }
+    lists["parts.csv"] = [
+        "path,tags,size,age",
+        *(f"{row},{n / 4},{n % 5}" for n, row in enumerate(lists["tags.csv"][1:])),
+    ]
+    for name, lines in lists.items():
+        Path(name).write_text("\n".join(lines))
     blocks = re.findall(r"```(sh|python|toml)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
     names = {}

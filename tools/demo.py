@@ -7,9 +7,9 @@ import click
 
 import zoo
 from zoo.preparation.reading import read_dataset
-from zoo_cli.classification import say_model
 from zoo_cli.main import Group
 from zoo_cli.predicting import predict
+from zoo_cli.results import say_model
 
 _SHOWN = 8
 

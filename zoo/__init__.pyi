@@ -44,6 +44,6 @@ from .protocols import RecipeSpec as RecipeSpec
 from .protocols import Rung as Rung
 from .protocols import lazy as lazy
 from .recipe.settings import Recipe as Recipe
-from .tasks.classification.interpreter import Prediction as Prediction
-from .tasks.classification.metrics import Evaluation as Evaluation
+from .tasks.evaluation import Evaluation as Evaluation
+from .tasks.evaluation import Prediction as Prediction
 from .tasks.ranking import Ranking as Ranking

@@ -103,7 +103,7 @@ class PluginSpec:
 class Rung(Options):
     """One way to train a backbone, for the search to try. The keys are a recipe's."""
 
-    size: PositiveInt | None = None
+    size: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None
     depths: PositiveInt | None = None
     freeze: str | None = None
     epochs: PositiveInt | None = None

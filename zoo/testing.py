@@ -35,6 +35,7 @@ from zoo.preparation.reading import read_dataset
 from zoo.protocols import Backbone, BackboneRequest, Fitted, OwnLoss, Reshaper
 from zoo.recipe.files import resolve_recipe
 from zoo.registry import registry
+from zoo.tasks.classification.interpreter import ClassPrediction
 from zoo.text import some
 
 __all__ = ["check_backbone", "check_dataset", "check_head", "check_preprocessor", "check_recipe"]
@@ -181,6 +182,7 @@ def _check_reloaded(model: Model, network: Network, file: Path) -> None:
     pixels = preprocessing.input.load(file)
     logits, embedding = Scorer(network).eval()(preprocessing(torch.tensor(pixels)[None]))
     (answer,) = model.predict(file)
+    assert isinstance(answer, ClassPrediction)
     odds = (logits[:, 0] - logits[:, 1]) / model.metrics["temperature"]
     in_file = -np.diff(np.log(answer.probabilities.astype(np.float64) + 1e-45))
     _require(

@@ -42,6 +42,11 @@ def percent(share: float) -> str:
     return f"{100 * share:.{places}f}%"
 
 
+def number(value: float) -> str:
+    """To four figures, or to the unit if it is large."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def span(interval: tuple[float, float]) -> str:
     """As in "98.5 to 99.6%"."""
     low, high = (percent(round(end, 9)) for end in interval)

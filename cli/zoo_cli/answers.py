@@ -12,55 +12,49 @@ from zoo.outputs import Kind, Output
 from zoo.text import spreadsheet_cell
 
 if TYPE_CHECKING:
-    from zoo import Prediction, Skipped
-
-_START = ["path", "label", "confidence", "unknown", "error"]
+    from zoo import Prediction, Predictor, Skipped
 
 
 @contextmanager
 def answers_file(
-    path: Path, ranks: int, inputs: Sequence[str | Path], force: bool
+    path: Path, predictor: "Predictor", ranks: int, inputs: Sequence[str | Path], force: bool
 ) -> Iterator[Callable[["Prediction | Skipped"], None]]:
     """Yield a function that writes an answer's row. Earlier answers are not replaced by nothing but errors."""
+    columns = predictor.interpreter.csv_columns
     answered = False
-    output = Output(path, Kind("earlier answers", _is_earlier), force)
+    output = Output(path, Kind("earlier answers", lambda earlier: _is_earlier(earlier, columns)), force)
     # Without the byte-order mark, Excel garbles names that are not ASCII.
     with (
-        output.written(_files(inputs)) as partial,
+        output.written(_files([predictor.path, *inputs])) as partial,
         partial.open("w", encoding="utf-8-sig", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(_header(ranks))
+        writer.writerow(map(_cell, header := columns(ranks)))
 
         def write_row(answer: "Prediction | Skipped") -> None:
             nonlocal answered
-            if isinstance(answer, zoo.Skipped):
-                cells = ["", "", "", spreadsheet_cell(answer.reason), *[""] * (2 * ranks - 2)]
-            else:
-                answered = True
-                cells = [
-                    cell
-                    for label, chance in answer.top
-                    for cell in (spreadsheet_cell(label), f"{chance:.6f}")
-                ]
-                cells[2:2] = [str(answer.unknown).lower(), ""]
-            writer.writerow([spreadsheet_cell(answer.path), *cells])
+            cells = {"error": answer.reason} if isinstance(answer, zoo.Skipped) else answer.cells()
+            answered |= not isinstance(answer, zoo.Skipped)
+            writer.writerow([_cell(answer.path), *(_cell(cells.get(name, "")) for name in header[1:])])
 
         yield write_row
         if not answered and path.is_file():
             raise ZooError(f"Nothing could be answered, so {path} was left as it is.")
 
 
-def _header(ranks: int) -> list[str]:
-    return _START + [f"{kind}_{rank}" for rank in range(2, ranks + 1) for kind in ("label", "probability")]
+def _cell(value: str | float | bool) -> str:
+    if isinstance(value, str):
+        return spreadsheet_cell(value)
+    return str(value).lower() if isinstance(value, bool) else f"{value:.7g}"
 
 
-def _is_earlier(path: Path) -> bool:
-    """Whether a file has our columns, and no others."""
+def _is_earlier(path: Path, columns: Callable[[int], list[str]]) -> bool:
+    """Whether a file has the model's columns, for some number of ranks, and no others."""
     with suppress(UnicodeDecodeError, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
         rows = csv.reader(file)
         header = next(rows, [])
-        return header == _header((len(header) - 3) // 2) and not any(any(row[len(header) :]) for row in rows)
+        is_ours = any(header == list(map(_cell, columns(ranks))) for ranks in range(1, len(header) // 2 + 1))
+        return is_ours and not any(any(row[len(header) :]) for row in rows)
     return False
 
 

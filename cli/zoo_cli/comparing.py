@@ -89,7 +89,7 @@ def _say_standings(ranking: "Ranking") -> None:
             ranking.models, key=lambda each: (each is not ranking.leader, each.losses - each.wins)
         )
     )
-    score = ranking.leader.score.name.replace("_", " ")
+    score = ranking.leader.score.words
     say_table(
         ("model", score, "95% interval", "MB", "beats the first on", "loses on", "p"), rows, numbers_from=1
     )

@@ -72,19 +72,17 @@ dataset_option = click.option(
 )
 
 
-def _one_label(_context: click.Context, _parameter: click.Parameter, columns: tuple[str, ...]) -> str | None:
-    if len(columns) > 1:
-        raise click.BadParameter("A model learns one column of labels. Give one.")
-    return columns[0] if columns else None
-
-
 label_option = click.option(
-    "--label", metavar="COLUMN", multiple=True, callback=_one_label, help="The column that holds the labels."
+    "--label",
+    metavar="COLUMN",
+    multiple=True,
+    help="The column that holds the labels. Repeat it for several.",
 )
 task_option = click.option(
     "--task",
-    type=click.Choice(["classification"]),
-    help="Take the labels for classes, whatever they look like.",
+    type=click.Choice(["classification", "multilabel", "regression", "anomaly"]),
+    metavar="TASK",
+    help="classification, multilabel, regression or anomaly. [default: as the data shows]",
 )
 bands_option = click.option(
     "--bands", metavar="R,G,B|GREY", help="Which bands of each picture to use, from 1."

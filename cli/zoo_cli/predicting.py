@@ -9,9 +9,9 @@ import click
 import zoo
 from zoo_cli import options
 from zoo_cli.answers import answers_file
-from zoo_cli.classification import say_evaluation, say_export
 from zoo_cli.output import say, say_json
 from zoo_cli.pipes import reader_is_gone
+from zoo_cli.results import say_evaluation, say_export
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _JSON_TOP = 5
@@ -36,7 +36,7 @@ def predict(
     device: str | None,
     as_json: bool,
 ) -> None:
-    """Classify pictures, or whole folders of them.
+    """Answer for pictures, or whole folders of them.
 
     An unreadable picture gets an error line. The rest are finished, and the exit status is 1.
 
@@ -46,9 +46,7 @@ def predict(
     """
     predictor = zoo.Predictor(model, device)
     ranks, failed = min(top or _JSON_TOP, len(predictor.labels)), False
-    with (
-        answers_file(table, ranks, [predictor.path, *inputs], force) if table else nullcontext() as write_row
-    ):
+    with answers_file(table, predictor, ranks, inputs, force) if table else nullcontext() as write_row:
         for answer in predictor.stream(inputs, ranks):
             if write_row:
                 write_row(answer)
@@ -63,8 +61,7 @@ def predict(
             elif as_json:
                 say_json(answer.as_dict())
             else:
-                ranked = ", ".join(f"{label} {chance:.1%}" for label, chance in answer.top[: top or 1])
-                say(f"{answer.path}  {f'unknown (best guess: {ranked})' if answer.unknown else ranked}")
+                say(f"{answer.path}  {answer.text(top or 1)}")
     if failed:
         raise SystemExit(1)
 
@@ -99,7 +96,7 @@ def evaluate(as_json: bool, **named: Any) -> None:
 @click.argument("model", type=click.Path())
 @click.argument("image", type=click.Path())
 @click.option("-o", "--output", type=click.Path(), help="A picture file or a folder. [default: this folder]")
-@click.option("--label", help="The class to explain. [default: the model's answer]")
+@click.option("--label", help="The class, tag or column to explain. [default: the model's answer]")
 @options.force_option
 @options.device_option
 def explain(**named: Any) -> None:
@@ -110,8 +107,7 @@ def explain(**named: Any) -> None:
       zoo explain model new.jpg
     """
     explanation = zoo.explain(**named)
-    answer = explanation.prediction
-    say(f"{answer.label} {answer.confidence:.1%}{' (unknown)' if answer.unknown else ''}")
+    say(explanation.prediction.text())
     say(f"The evidence for {explanation.label}: {explanation.path}")
 
 
@@ -121,7 +117,7 @@ def explain(**named: Any) -> None:
 @click.option("--half", is_flag=True, help="Float16, for a GPU.")
 @click.option("--fixed-size", is_flag=True, help="Take one picture, at the network's size.")
 @click.option("--data", type=click.Path(), help="What to calibrate and measure on. [default: the run's own]")
-@click.option("--max-loss", default=0.005, metavar="SHARE", show_default=True, help="Of accuracy.")
+@click.option("--max-loss", default=0.005, metavar="SHARE", show_default=True, help="Of the score.")
 @click.option("-o", "--output", type=click.Path(), help="The file. [default: beside model.onnx]")
 @options.device_option
 @options.force_option
@@ -135,8 +131,8 @@ def export(as_json: bool, **named: Any) -> None:
     Example:
       zoo export model --int8
     """
-    exported = zoo.export(**named).as_dict()
+    exported = zoo.export(**named)
     if as_json:
-        say_json(exported)
+        say_json(exported.as_dict())
     else:
         say_export(exported)

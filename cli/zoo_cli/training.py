@@ -2,45 +2,24 @@
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import zoo
-from zoo.text import counted, percent
+from zoo.text import counted
 from zoo_cli import options
-from zoo_cli.classification import say_model
-from zoo_cli.output import say, say_json, say_lines, say_table
+from zoo_cli.output import say, say_json, say_lines
+from zoo_cli.results import say_model
 
 
 def _read_recalls(
     _context: click.Context, _parameter: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("Give a class and a share, as in defect=0.99.")
+        raise click.BadParameter("Give a class or a tag, and a share, as in defect=0.99.")
     return dict(pair.rsplit("=", 1) for pair in pairs)
-
-
-def say_candidates(candidates: Sequence[dict[str, Any]]) -> None:
-    if len(candidates) < 2:
-        return
-    first = candidates[0]
-
-    def row(each: dict[str, Any]) -> list[str]:
-        value = each["score"] and each["score"]["value"]
-        costs = [
-            "" if each[key] is None else f"{each[key]:.1f}"
-            for key in ("seconds", "megabytes", "milliseconds")
-        ]
-        name = f"{'*' if each['chosen'] else ' '} {each['backbone']}"
-        return [name, each["method"], each["size"], "stopped" if value is None else percent(value), *costs]
-
-    header = ("  candidate", "method", "size", first["score"]["name"], "seconds", "MB", "ms")
-    say_table(header, map(row, candidates), numbers_from=2)
-    say(f"* Chosen. All were scored on the same {counted(first['count'], 'held-out picture')}.")
-    say()
 
 
 @click.command()
@@ -72,7 +51,10 @@ def say_candidates(candidates: Sequence[dict[str, Any]]) -> None:
     metavar="CLASS=SHARE",
     multiple=True,
     callback=_read_recalls,
-    help="Catch this share of a class.",
+    help="Catch this share of a class or a tag.",
+)
+@click.option(
+    "--false-alarms", type=float, metavar="SHARE", help="Of good pictures called anomalous. [default: 0.05]"
 )
 @options.set_option
 @options.device_option
@@ -80,7 +62,7 @@ def say_candidates(candidates: Sequence[dict[str, Any]]) -> None:
 @click.option("--force", is_flag=True, help="Replace an existing model, or repeat a finished run.")
 @options.json_option
 def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
-    """Train a classifier, and write it as a verified ONNX file.
+    """Train a model, and write it as a verified ONNX file.
 
     DATA is a folder with a subfolder for each class, an archive, a list of paths and labels, a table, or a
     dataset's name. Plugins take options after a colon.
@@ -92,6 +74,8 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     Examples:
       zoo train photos/ -o model
       zoo train photos/ --budget 10m
+      zoo train counts.csv --task regression --label cells
+      zoo train good-parts/ --task anomaly
       zoo train photos/ --backbone resnet18 --freeze layer3 --epochs 5
       zoo train scans/ --preprocess pad:fill=255 --size 224 --min-recall defect=0.99
     """
@@ -101,7 +85,6 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     if as_json:
         say_json({"model": str(model.path), **model.metrics})
     else:
-        say_candidates(model.metrics.get("candidates", ()))
         say_model(model)
 
 
@@ -140,7 +123,8 @@ def check(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
         ],
         ("set in two splits", "sets in two splits"): [" = ".join(paths) for paths in audit["leaks"]],
         ("suspect label", None): [
-            f"{item['path']}: {item['label']}, but looks like {item['suggested']} ({item['confidence']:.0%})"
+            f"{item['path']}: {item['label']}, but looks like {item['suggested']}"
+            + (f" ({item['confidence']:.0%})" if item["confidence"] else "")
             for item in audit["suspect_labels"]
         ],
     }

@@ -59,7 +59,7 @@ def test_evaluate_prints_its_figures_and_writes_a_page(trained, tmp_path):
     for part in (
         "18 of 18 validation pictures",
         "95% interval 82.4",
-        "top-5",
+        "Balanced accuracy",
         "precision",
         "true \\ predicted",
     ):

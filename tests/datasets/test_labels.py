@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from zoo.data.samples import Dataset, Sample
+from zoo.data.sources.label_signs import check_classes
 from zoo.data.sources.labels import respelt
 from zoo.errors import UsageError
-from zoo.tasks.classification.label_checks import check_classes
 
 RANDOM = np.random.default_rng(0)
 FLOWERS = files("zoo_plugins.datasets").joinpath("named/flowers102.txt").read_text("utf-8").splitlines()

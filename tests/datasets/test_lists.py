@@ -107,7 +107,6 @@ def test_the_label_option(listing, load):
         ("CameraID", ["1", "2"], ["CameraID"]),
         ("id,site", ["1,a", "2,b"], ["site"]),
         ("mouse", ["m1", "m2", "m3"], ["mouse"]),
-        ("rust,scab", ["1,0", "1,1"], ["rust"]),
     ],
 )
 def test_a_doubtful_label_column_is_asked_for(listing, load, header, rows, flags):
@@ -149,8 +148,8 @@ def test_labels_that_are_also_pictures_names_stay_labels(tree, write, load):
 
 def test_pictures_named_without_extensions_beside_many_numbers(tree, write, load):
     tree("images/Train_0.jpg", "images/Train_1.jpg")
-    with pytest.raises(UsageError, match="0s and 1s for each of 'healthy', 'rust', 'scab'"):
-        load(write("train.csv", "image_id,healthy,rust,scab", "Train_0,1,0,0", "Train_1,0,1,1"))
+    dataset = load(write("train.csv", "image_id,healthy,rust,scab", "Train_0,1,0,0", "Train_1,0,1,1"))
+    assert [sample.label for sample in dataset.train] == ["healthy", "rust; scab"]
 
 
 def test_the_label_option_needs_a_column(tree, listing, load):

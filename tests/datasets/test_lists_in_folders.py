@@ -158,7 +158,6 @@ def test_an_agreeing_list_gives_fields_and_offers_its_splits(folder, load, label
         ("1.jpg 2.jpg", {"x.csv": "1.jpg,a 2.jpg,b", "y.csv": "1.jpg,b 2.jpg,b"}, "several lists"),
         ("1.jpg 2.jpg", {"x.csv": "path,patient 1.jpg,p 2.jpg,q"}, "`--label patient`"),
         ("train/1.jpg val/2.jpg", {"val.csv": "2.jpg,a"}, "train has no labelled pictures"),
-        ("train/1.jpg", {"train/_classes.csv": "filename,a,b 1.jpg,1,0"}, "not supported yet"),
     ],
 )
 def test_a_list_that_cannot_be_used_is_not_passed_over(folder, load, files, lists, message):

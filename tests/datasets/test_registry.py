@@ -63,10 +63,16 @@ def test_a_plugins_labels_and_groups_become_text(given, expected):
     assert (dataset.reader, dataset.labelled_by) == ({"name": "own"}, "the dataset 'own'")
 
 
-@pytest.mark.parametrize("label", [["a", "b"], np.array([0, 1]), float("nan")])
-def test_a_plugins_label_is_one_class(label):
+@pytest.mark.parametrize("label", [[1, 2], np.array([0, 1]), float("nan")])
+def test_a_plugins_label_must_be_clear(label):
     with pytest.raises(UsageError, match="own:0 has the label"):
         generating(label)("own")
+
+
+def test_a_plugin_can_give_tags_and_numbers():
+    tags, numbers = generating(["b", "a"], [], {"size": np.float32(1.5), "count": 2})("own").train[::2]
+    assert (tags.label, tags.names) == ("a; b", {"a", "b"})
+    assert numbers.targets == {"size": 1.5, "count": 2}
 
 
 def test_a_plugins_spellings_are_checked_too():

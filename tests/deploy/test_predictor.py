@@ -32,7 +32,8 @@ def test_paths_pictures_and_arrays_give_one_answer(predictor, trained):
 def test_an_unreadable_input_raises_in_predict_and_keeps_its_place_in_stream(predictor, trained, tmp_path):
     good = trained.data / "valid/red/1-0.png"
     inputs = [good, tmp_path / "missing.jpg", good, tmp_path]
-    assert [type(answer) for answer in predictor.stream(inputs)] == [zoo.Prediction, zoo.Skipped] * 2
+    kinds = [zoo.Prediction, zoo.Skipped] * 2
+    assert all(isinstance(answer, kind) for answer, kind in zip(predictor.stream(inputs), kinds, strict=True))
     with pytest.raises(zoo.ZooError, match=r"missing\.jpg"):
         predictor.predict(inputs)
 

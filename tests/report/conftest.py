@@ -17,7 +17,8 @@ from zoo.inputs.resizing import FITTED, resizing_model
 from zoo.inputs.rows import Rows
 from zoo.report.page import run_page
 from zoo.runtime.metadata import Metadata
-from zoo.tasks.classification.metrics import Answer, Epoch, Evaluation
+from zoo.tasks.classification.metrics import ClassAnswer, ClassEpoch, ClassEvaluation
+from zoo.tasks.evaluation import Suspect
 from zoo.tasks.results import Audit, Results
 
 VERTEX = {"name": "fc", "type": "Linear", "output": "[batch, 2]", "parameters": 6, "trainable_parameters": 6}
@@ -81,20 +82,30 @@ class Maker:
             predicted = (target + (miss < wrong) * (1 + int(other * (len(labels) - 1)))) % len(labels)
             own = confidence if predicted == target else 1 - confidence
             answers.append(
-                Answer(sample, target, predicted, confidence, own, int(predicted != target), sure > 0.9)
+                ClassAnswer(sample, target, predicted, confidence, own, int(predicted != target), sure > 0.9)
             )
-        return Evaluation(labels, answers, split="valid")
+        return ClassEvaluation(labels, answers, split="valid")
 
     def epochs(self, count=5, steps=40):
-        epochs = [Epoch(0, loss=1.6, accuracy=0.2, precision=0.1, recall=0.2, f1=0.1)]
+        epochs = [ClassEpoch(0, loss=1.6, accuracy=0.2, precision=0.1, recall=0.2, f1=0.1)]
         for number in range(1, count + 1):
             trend = 1.5 * np.exp(-4 * np.linspace(number - 1, number, steps) / count) + 0.1
             losses = trend * self.random.lognormal(0, 0.25, steps)
             hits = self.random.binomial(32, np.exp(-trend)) / 32
             share = np.exp(-trend[-1] - 0.08)
-            figures = (trend[-1] + 0.1, share, share, share + 0.02, share - 0.02, share)
+            figures = {
+                "loss": trend[-1] + 0.1,
+                "accuracy": share,
+                "precision": share,
+                "recall": share + 0.02,
+                "f1": share - 0.02,
+            }
             by_step = {"step_losses": list(losses), "step_accuracies": list(hits)}
-            epochs.append(Epoch(number, losses.mean(), hits.mean(), *figures, seconds=1.5, **by_step))
+            epochs.append(
+                ClassEpoch(
+                    number, losses.mean(), train_accuracy=hits.mean(), **figures, seconds=1.5, **by_step
+                )
+            )
         return epochs
 
     def run(self, labels=("cat", "dog"), samples=None, columns=(), wrong=0.2, **changes):
@@ -121,9 +132,12 @@ class Maker:
         sets = [run.train[start : start + 3] for start in range(0, 36, 3)]
         unreadable = [Skipped(f"{s.id}.bad", f"can't identify '{s.id}'") for s in run.train[:200]]
         figures = {name + end: 0.9 for name in ("recall", "precision", "accuracy") for end in ("", "_before")}
+        suspects = [
+            Suspect(each.sample, labels[each.predicted], each.confidence) for each in run.evaluation.mistakes
+        ]
         everything = {
             "evaluation": self.evaluation(labels, [*run.train, *strays], wrong),
-            "audit": Audit(unreadable, sets, sets[:7], sets[:7], run.evaluation),
+            "audit": Audit(unreadable, sets, sets[:7], sets[:7], suspects),
             "notices": [
                 f"{run.train[0].id} is shrunk a great deal.",
                 f"{labels[0]} has copies. report.html shows them.",

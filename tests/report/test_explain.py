@@ -72,7 +72,7 @@ def test_a_certain_answer_is_explained_as_well_as_a_doubtful_one(make):
 def test_evidence_that_is_repeated_shows_in_each_place(make, monkeypatch):
     model = red_finder(make)
 
-    def any_red(_session, batch):
+    def any_red(_session, batch, _extras):
         chance = 0.999 if batch[..., 0].max() > 150 else 0.001
         return {"probabilities": np.float32([[1 - chance, chance]]), "unknown": [False], "embedding": [0]}
 
@@ -105,7 +105,7 @@ def test_a_plain_picture_of_any_shape_takes_few_passes_and_gets_no_heat(make, mo
     model, passes = red_finder(make, Geometry(32, 32, fit)), []
     run = model._run
     monkeypatch.setattr(
-        model, "_run", lambda session, batch: passes.append(len(batch)) or run(session, batch)
+        model, "_run", lambda session, batch, extras: passes.append(len(batch)) or run(session, batch, extras)
     )
     with collected_notices() as notices:
         found = explain(model, Image.new("RGB", size, "navy"))

@@ -4,13 +4,13 @@ from scipy.stats import binomtest
 from sklearn import metrics as peer
 
 import zoo
-from zoo.tasks.classification.metrics import Answer, Evaluation, interval
+from zoo.tasks.classification.metrics import ClassAnswer, ClassEvaluation, interval
 
 
 def evaluation_of(targets, probabilities):
     sample = zoo.Sample("", np.zeros(1), None)
-    answers = [Answer.of(sample, int(t), p, False) for t, p in zip(targets, probabilities, strict=True)]
-    return Evaluation([str(index) for index in range(len(probabilities[0]))], answers)
+    answers = [ClassAnswer.of(sample, int(t), p, False) for t, p in zip(targets, probabilities, strict=True)]
+    return ClassEvaluation([str(index) for index in range(len(probabilities[0]))], answers)
 
 
 def test_figures_equal_scikit_learns():

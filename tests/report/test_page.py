@@ -14,8 +14,7 @@ from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Sample, Skipped
 from zoo.inputs.pictures import Pictures
 from zoo.report.page import evaluation_page
-from zoo.tasks.classification.metrics import Epoch, Evaluation
-from zoo.tasks.classification.report.wording import headline
+from zoo.tasks.classification.metrics import ClassEpoch, ClassEvaluation
 from zoo.tasks.results import Audit
 from zoo.text import printable
 
@@ -49,7 +48,7 @@ def pixels(uri):
 def test_a_run_shows_its_figures_and_every_link_leads_somewhere(make):
     run = make.crowded(("cat", "dog"))
     page = Page(make.page(run))
-    assert headline(run.evaluation) in page.texts["top"]
+    assert run.evaluation.headline in page.texts["top"]
     (a, b), (c, d) = run.evaluation.confusion
     assert f"cat|{a}|{b}\ndog|{c}|{d}" in page.texts["confusion"]
     assert f"{run.evaluation.per_class['dog'].recall:.1%}" in page.texts["classes"]
@@ -114,8 +113,8 @@ def test_the_grid_shows_what_the_network_sees(make):
 
 
 def test_a_run_with_nothing_measured_and_its_files_gone(make):
-    epochs = [Epoch(0), Epoch(1, train_loss=float("nan"), step_losses=[1.0, float("inf")])]
-    run = make.run(evaluation=Evaluation(("cat", "dog"), []), epochs=epochs)
+    epochs = [ClassEpoch(0), ClassEpoch(1, train_loss=float("nan"), step_losses=[1.0, float("inf")])]
+    run = make.run(evaluation=ClassEvaluation(("cat", "dog"), []), epochs=epochs)
     run = replace(run, audit=Audit(duplicates=[run.train[:2]]))
     run.train[0].source.unlink()
     page = Page(make.page(run))
@@ -156,7 +155,7 @@ def test_the_snippet_runs_the_file(make, tmp_path, kind):
         run, given = make.run(), tmp_path / "picture.jpg"
         predictor = make.model(run.metadata, make.random.normal(0, 0.0003, (16 * 16 * 3, 2)))
         Image.open(run.train[0].source).crop((0, 0, 30, 20)).save(given)
-    snippet = Page(make.page(run, predictor)).texts["snippet"].partition("Intervals are")[0].strip()
+    snippet = Page(make.page(run, predictor)).texts["snippet"].partition("Intervals of")[0].strip()
     assert len(snippet.splitlines()) < 15
     done = subprocess.run(
         [sys.executable, "-c", snippet], cwd=tmp_path, capture_output=True, text=True, check=True

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zoo.figures import charts as plots
-from zoo.tasks.classification.metrics import Epoch
+from zoo.tasks.classification.metrics import ClassEpoch
 from zoo.tasks.classification.report import confusion
 from zoo.tasks.classification.report import regions as decisions
 from zoo.tasks.classification.report.plots import learning_curves
@@ -40,7 +40,7 @@ def test_smoothing_removes_noise_and_does_not_lag():
 def test_a_long_curve_is_thinned_but_keeps_its_spike():
     losses = np.ones(50_000)
     losses[12_500] = 9
-    [chart] = learning_curves([Epoch(0, loss=2), Epoch(1, loss=1.5, step_losses=losses)], kept=1)
+    [chart] = learning_curves([ClassEpoch(0, loss=2), ClassEpoch(1, loss=1.5, step_losses=losses)], kept=1)
     x, y = values_of(chart, "Training, each step")
     assert len(x) <= 600
     assert (x[y.argmax()], y.max()) == pytest.approx((0.25, 9), abs=0.01)

@@ -1,19 +1,21 @@
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 import pytest
 
 from zoo.data.samples import Sample
-from zoo.tasks.classification.metrics import Answer, Evaluation
-from zoo.tasks.classification.report.wording import headline
+from zoo.tasks.classification.metrics import ClassAnswer, ClassEvaluation
 from zoo.text import percent
+
+headline = attrgetter("headline")
 
 
 def scored(right, wrong, source):
     sample = Sample("one", source, "a")
-    hit, miss = (Answer.of(sample, 0, np.array(p), False) for p in ([0.9, 0.1], [0.1, 0.9]))
-    other = Answer.of(sample, 1, np.array([0.1, 0.9]), False)
-    return Evaluation(("a", "b"), [hit, other] * (right // 2) + [miss] * wrong, split="valid")
+    hit, miss = (ClassAnswer.of(sample, 0, np.array(p), False) for p in ([0.9, 0.1], [0.1, 0.9]))
+    other = ClassAnswer.of(sample, 1, np.array([0.1, 0.9]), False)
+    return ClassEvaluation(("a", "b"), [hit, other] * (right // 2) + [miss] * wrong, split="valid")
 
 
 def test_the_headline_gives_the_count_the_split_and_the_interval():

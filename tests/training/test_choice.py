@@ -6,19 +6,22 @@ import numpy as np
 import pytest
 
 import zoo
+from zoo.data.samples import Sample
 from zoo.search.choice import Trial, choose, stand_ins, wins_clearly
 from zoo.tasks.classification.interpreter import ClassInterpreter
-from zoo.tasks.classification.metrics import Answer
+from zoo.tasks.classification.metrics import ClassAnswer, ClassEvaluation
 from zoo.tasks.results import CandidateRecord
 
-TASK = ClassInterpreter(["a", "b"]).task(zoo.Recipe())
+TASK = ClassInterpreter(["a", "b"]).task(zoo.Recipe(), ())
 SAMPLES = [zoo.Sample(str(number), Path(str(number)), "a") for number in range(40)]
 
 
 def trial(hits, samples=SAMPLES, **rest):
-    answers = [Answer.of(s, 0, np.array([hit, 1 - hit]), False) for s, hit in zip(samples, hits, strict=True)]
+    answers = [
+        ClassAnswer.of(s, 0, np.array([hit, 1 - hit]), False) for s, hit in zip(samples, hits, strict=True)
+    ]
     losses = {sample: 1.0 - hit for sample, hit in zip(samples, hits, strict=True)}
-    return Trial(CandidateRecord("", None, ""), losses, zoo.Evaluation(["a", "b"], answers), **rest)
+    return Trial(CandidateRecord("", None, ""), losses, ClassEvaluation(["a", "b"], answers), **rest)
 
 
 def right_on(count):
@@ -35,6 +38,17 @@ def test_only_a_clear_win_takes_the_lead(counts, winner):
 @pytest.mark.parametrize(("count", "winner"), [(29, 1), (22, 0)])
 def test_a_longer_run_need_only_not_lose_clearly(count, winner):
     assert choose([trial(right_on(30)), trial(right_on(count), repeats=0)]) == winner
+
+
+@pytest.mark.parametrize(("elsewhere", "winner"), [(0.6, 1), (0.2, 0)])
+def test_a_solved_heads_luck_on_the_shared_samples_is_allowed_for(elsewhere, winner):
+    """Both lose 0.2 on the fifth that they share, on unrelated samples. Only the first was scored on the rest."""
+    samples, random = [Sample(str(n), np.zeros(1), "a") for n in range(400)], np.random.default_rng(0)
+    first, second = (random.permutation(80) < 16 for _ in range(2))
+    solved = dict(zip(samples, np.r_[first, random.random(320) < elsewhere] * 1.0, strict=True))
+    tuned = dict(zip(samples[:80], second * 1.0, strict=True))
+    record = CandidateRecord("", None, "")
+    assert choose([Trial(record, solved, None), Trial(record, tuned, None, is_solved=False)]) == winner
 
 
 def test_a_longer_run_must_still_beat_a_simpler_leader_clearly():

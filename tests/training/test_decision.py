@@ -3,7 +3,7 @@ import torch
 
 import zoo
 from zoo.tasks.classification.interpreter import ClassInterpreter
-from zoo.tasks.task import Embeddings, Evidence, Scores
+from zoo.tasks.evidence import Embeddings, Evidence, Scores
 
 CLASSES = ["a", "b", "varied"]
 
@@ -27,7 +27,7 @@ def decide(counts, recipe=None, **shape):
         Embeddings(*both, held.long(), ~held, held.nonzero()[:, 0], by_direction=True),
         targets,
     )
-    return ClassInterpreter(CLASSES).task(zoo.Recipe(**recipe or {})).calibrate(evidence)
+    return ClassInterpreter(CLASSES).task(zoo.Recipe(**recipe or {}), ()).calibrate(evidence)
 
 
 @pytest.mark.parametrize("share", [0, 0.02, 0.1])

@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge
 
 import zoo
 from zoo.fit import depth_weights
+from zoo.tasks.evidence import Solution
 from zoo.tasks.ridge import ridge_path
-from zoo.tasks.task import Solution
 
 
 def taps(network):

@@ -11,9 +11,8 @@ from click.testing import CliRunner
 
 import zoo
 from zoo.data.samples import Sample
-from zoo.tasks.classification import novelty
-from zoo.tasks.classification.metrics import Answer, Evaluation, design_effect
-from zoo.tasks.classification.report.wording import headline
+from zoo.tasks.classification.metrics import ClassAnswer, ClassEvaluation, design_effect
+from zoo.tasks.unknown import novelty
 from zoo_cli.main import zoo as command
 
 RED_BLUE = {"red": (200, 60, 60), "blue": (60, 60, 200)}
@@ -48,7 +47,7 @@ def test_where_all_was_learnt_from_the_headline_says_so(colours, tiny, tmp_path)
     model = zoo.train(colours, tmp_path / "model", backbone=tiny)
     found = zoo.evaluate(model, shutil.copytree(colours, tmp_path / "copy"))
     assert (found.count, found.seen) == (36, True)
-    assert headline(found).startswith("The model was trained on these pictures")
+    assert found.headline.startswith("The model was trained on these pictures")
 
 
 def test_evaluate_reads_a_list_as_training_did(colours, tiny, tmp_path, paint):
@@ -152,8 +151,10 @@ def test_related_answers_count_for_less():
 
 def test_the_metrics_of_many_classes_grow_with_the_mistakes():
     sample = Sample("a", Path("a"), "0")
-    answers = [Answer(sample, target, target // 2 * 2, 0.9, 0.1, target % 2, False) for target in range(2000)]
-    found = Evaluation(list(map(str, range(2000))), answers).as_dict()
+    answers = [
+        ClassAnswer(sample, target, target // 2 * 2, 0.9, 0.1, target % 2, False) for target in range(2000)
+    ]
+    found = ClassEvaluation(list(map(str, range(2000))), answers).as_dict()
     assert len(json.dumps(found)) < 500_000
     assert (len(found["confusions"]), found["confusions"][0]) == (
         1000,

@@ -17,7 +17,7 @@ from zoo.fit.steps.optimizer import make_optimizer
 from zoo.preparation.prepare import prepare
 from zoo.recipe.files import resolve_recipe
 from zoo.recipe.methods import Augmentation
-from zoo.tasks.typicality import Atypical
+from zoo.tasks.unknown.typicality import Atypical
 
 
 def candidate_for(data, backbone, **settings):

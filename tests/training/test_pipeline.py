@@ -71,14 +71,14 @@ def test_the_common_settings_are_named_arguments():
     assert inspect.signature(zoo.train).parameters.keys() >= {"backbone", "size", "freeze", "epochs", "seed"}
 
 
-def test_only_the_classification_package_computes_with_classes():
+def test_only_the_tasks_own_packages_compute_with_classes():
     words = re.compile(r"softmax|cross_entropy|logits|confusion|probabilities")
     core = (file for file in PACKAGE.rglob("*") if file.suffix in (".py", ".html"))
     using = {file.relative_to(PACKAGE).parts[:2] for file in core if words.search(file.read_text("utf-8"))}
     # The graph finds a network's own softmax, and heads, which `testing` checks, are documented to give logits.
     assert {
         parts for parts in using if parts[0] not in ("graph", "testing.py", "protocols.py", "hookspecs.py")
-    } == {("tasks", "classification")}
+    } == {("tasks", "classification"), ("tasks", "multilabel"), ("tasks", "unknown")}
 
 
 def test_running_a_file_and_reading_data_need_no_torch():

@@ -13,7 +13,7 @@ from zoo.data.samples import Sample, Skipped
 from zoo.errors import UsageError, ZooError
 from zoo.preparation.joint_selection import JointSelection, select_jointly
 from zoo.progress import collected_notices, notice, shown
-from zoo.tasks.interpreter import Evaluation
+from zoo.tasks.evaluation import Evaluation
 from zoo.tasks.ranking import Contender, LeftOut, Ranking, disagreements, standings
 from zoo.text import some
 
@@ -23,7 +23,7 @@ def compare(
     data: str | os.PathLike[str],
     *,
     dataset: str | dict[str, Any] | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     group: str | None = None,
     split: str | None = None,
     device: str | None = None,
@@ -76,20 +76,20 @@ def _check_alike(predictors: Sequence[Predictor], names: Sequence[str]) -> None:
 
 
 def _contender(
-    name: str, predictor: Predictor, evaluation: Evaluation, samples: Sequence[Sample]
+    name: str, predictor: Predictor, evaluation: Evaluation[Any], samples: Sequence[Sample]
 ) -> Contender:
     """A model's results on `samples` alone, which lack any that another model could not read."""
     kept = set(samples)
     evaluation = replace(
         evaluation, answers=[answer for answer in evaluation.answers if answer.sample in kept]
     )
-    marks = predictor.interpreter.marks(evaluation)
+    marks = evaluation.marks()
     megabytes = predictor.path.stat().st_size / 1e6
     return Contender(name, megabytes, evaluation.score, evaluation.interval, [marks[s] for s in samples])
 
 
 def _skipped(
-    names: Sequence[str], chosen: JointSelection, evaluations: Sequence[Evaluation]
+    names: Sequence[str], chosen: JointSelection, evaluations: Sequence[Evaluation[Any]]
 ) -> list[Skipped]:
     """Each unreadable file once. Its reason names the models that can't read it, unless none can."""
     samples = [versions[0] for versions in chosen.samples]

@@ -14,7 +14,7 @@ from zoo.errors import ZooError
 from zoo.outputs import Output, marked
 from zoo.preparation.selection import select
 from zoo.progress import collected_notices, shown
-from zoo.tasks.interpreter import Evaluation
+from zoo.tasks.evaluation import Evaluation
 
 _REPORT = marked("an earlier evaluation's report", "zoograft · evaluation report")
 
@@ -24,13 +24,13 @@ def evaluate(
     data: str | os.PathLike[str],
     *,
     dataset: str | dict[str, Any] | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     split: str | None = None,
     report: str | os.PathLike[str] | None = None,
     force: bool = False,
     device: str | None = None,
     progress: bool = False,
-) -> Evaluation:
+) -> Evaluation[Any]:
     """Score a model on what it has not seen of DATA's `test` split, else of its `valid` split, else of all of it.
 
     `dataset` names the plugin that reads DATA, with its options, and `label` the column of labels. By default they

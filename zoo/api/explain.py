@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from zoo.api.predict import Predictor
-from zoo.data.pictures.geometry import Geometry
 from zoo.errors import UsageError, did_you_mean
+from zoo.figures.heat import painted, scaled_by, spread
 from zoo.inputs.pictures import Pictures
 from zoo.outputs import Output, marked
 from zoo.progress import bar, notice, shown
-from zoo.tasks.interpreter import Prediction
+from zoo.tasks.anomaly.interpreter import AnomalyPrediction
+from zoo.tasks.anomaly.maps import drawn
+from zoo.tasks.evaluation import Prediction
 
 _CELLS = 49
 """About how many cells the picture is divided into. Each costs a little more than one pass."""
@@ -27,8 +29,6 @@ _SLIGHT = 0.05
 """A change in log odds that is not worth full colour, even if it is the largest."""
 _MARK = "zoograft heat map"
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
-_WARM = np.array([(200, 20, 40), (240, 70, 20), (255, 160, 0), (255, 235, 80)])
-_COOL = np.array([40, 120, 255])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,8 @@ class Explanation:
     label: str
     """The label that is explained."""
     heat: NDArray[np.float32]
-    """For each pixel of the heat map, what the area around it adds to the label's log odds.
+    """For each pixel of the heat map, what the area around it adds to the label's log odds, or to its value
+    in units of the training values' spread. For an anomaly model, its own map.
     It is 0 where the model does not look."""
     path: Path
     """Where the heat map was written."""
@@ -67,6 +68,8 @@ def explain(
             raise UsageError(
                 "Only pictures can be explained, and this model takes a table. See its report.html."
             )
+        if predictor.metadata.extra_inputs:
+            raise UsageError("This model takes more than a picture, so a picture alone can't be explained.")
         if label is not None and label not in predictor.labels:
             raise UsageError(f"The model has no label {label!r}.{did_you_mean(label, predictor.labels)}")
         source = image if isinstance(image, Image.Image | np.ndarray) else Path(image).expanduser()
@@ -80,17 +83,20 @@ def explain(
         geometry = pictures.geometry
         picture = geometry.read(source)
         [prediction] = predictor.predict([source])
-        label = prediction.label if label is None else label
-        cells = _occlude(predictor, pictures, picture, label)
-        if cells.max() < _SLIGHT:
-            notice(f"No single part of the picture speaks for {label!r}, whether hidden or shown alone.")
-
-        view = _scaled(picture, _SIDE / max(picture.size))
-        heat, seen = _spread(cells, geometry, view)
+        label = prediction.subject if label is None else label
+        if isinstance(prediction, AnomalyPrediction):
+            drawing, heat = drawn(prediction.map, geometry, picture, _SIDE)
+        else:
+            cells = _occlude(predictor, pictures, picture, label)
+            if cells.max() < _SLIGHT:
+                notice(f"No single part of the picture speaks for {label!r}, whether hidden or shown alone.")
+            view = scaled_by(picture, _SIDE / max(picture.size))
+            heat, seen = spread(cells, geometry, view)
+            drawing = painted(view, heat / max(float(np.abs(heat).max()), _SLIGHT), seen)
         with file.written() as partial:
             exif = Image.Exif()
             exif[ExifTags.Base.Software] = _MARK
-            _painted(view, heat, seen).save(partial, quality=92, exif=exif)
+            drawing.save(partial, quality=92, exif=exif)
         return Explanation(prediction, label, heat, path)
 
 
@@ -113,7 +119,7 @@ def _occlude(predictor: Predictor, pictures: Pictures, picture: Image.Image, lab
     geometry = pictures.geometry
     start, end, scaled = geometry.plan(np.array(picture.size[::-1]))
     # The picture is cut and scaled on each pass, so it has no more pixels than are kept.
-    pixels = np.array(_scaled(picture, min(1.0, (scaled / (end - start)).max())))
+    pixels = np.array(scaled_by(picture, min(1.0, (scaled / (end - start)).max())))
     start, end, scaled = geometry.plan(np.array(pixels.shape[:2]))
     seen = pixels[start[0] : end[0], start[1] : end[1]]
     # The commonest tone looks like background. A fixed grey could itself look like a defect.
@@ -146,34 +152,3 @@ def _windows(length: int, cells: int) -> list[slice]:
     """Spans of two cells. They overhang both ends, so that every cell lies in two."""
     edges = [0, *np.linspace(0, length, cells + 1).round().astype(int).tolist(), length]
     return [slice(start, end) for start, end in zip(edges, edges[2:], strict=False)]
-
-
-def _spread(
-    cells: NDArray[Any], geometry: Geometry, view: Image.Image
-) -> tuple[NDArray[np.float32], tuple[slice, slice]]:
-    """A value for each pixel of `view`, and the part of it that the model sees."""
-    (top, left), (bottom, right), _ = geometry.plan(np.array(view.size[::-1]))
-    seen = np.s_[top:bottom, left:right]
-    heat = np.zeros(view.size[::-1], np.float32)
-    smooth = Image.fromarray(cells.astype(np.float32)).resize(
-        (right - left, bottom - top), Image.Resampling.BICUBIC
-    )
-    heat[seen] = np.asarray(smooth)
-    return heat, seen
-
-
-def _painted(view: Image.Image, heat: NDArray[Any], seen: tuple[slice, slice]) -> Image.Image:
-    """The picture in grey, so that all colour is evidence, and dark where the model does not look."""
-    grey = np.asarray(view.convert("L"), np.float32)[..., None]
-    ground = grey * 0.25
-    ground[seen] = 24 + grey[seen] * 0.75
-    level = heat / max(float(np.abs(heat).max()), _SLIGHT)
-    warm = np.dstack([np.interp(level, np.linspace(0.2, 1, len(_WARM)), channel) for channel in _WARM.T])
-    colour = np.where(level[..., None] > 0, warm, _COOL)
-    opacity = np.interp(np.abs(level), [0.1, 0.6, 1], [0, 0.55, 0.68])[..., None]
-    return Image.fromarray((ground * (1 - opacity) + colour * opacity).astype(np.uint8))
-
-
-def _scaled(picture: Image.Image, factor: float) -> Image.Image:
-    width, height = (max(1, round(side * factor)) for side in picture.size)
-    return picture.resize((width, height), Image.Resampling.BICUBIC)

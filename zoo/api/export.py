@@ -19,7 +19,8 @@ from zoo.outputs import Kind, Output
 from zoo.preparation.export_samples import ExportSamples, export_samples
 from zoo.progress import shown, status
 from zoo.runtime.model_file import ModelFile
-from zoo.tasks.interpreter import Comparison, interpreter_for
+from zoo.tasks.catalogue import interpreter_of
+from zoo.tasks.comparison import Comparison
 from zoo.text import counted
 
 Writer: TypeAlias = Callable[[onnx.ModelProto], ModelFile]
@@ -60,7 +61,7 @@ def export(
     """Write a model's file in another form, beside the original unless `output` is given.
 
     `int8` and `half` are measured on `data`, by default the run's own, and refused if they lose more than
-    `max_loss` of accuracy. With `fixed_size`, the file takes one picture of the network's size.
+    `max_loss` of the score. With `fixed_size`, the file takes one picture of the network's size.
     """
     if int8 and half:
         raise UsageError("Give --int8, which is for CPUs, or --half, which is for GPUs, but not both.")
@@ -101,14 +102,12 @@ def _first_to_pass(
 ) -> tuple[Comparison, list[str]]:
     """Write each variant in turn, until one loses little enough."""
     status(f"Calibrating on {len(samples.calibration)} samples, and measuring on {len(samples.test):,}.")
-    interpreter = interpreter_for(original.metadata.task)(original.labels)
+    interpreter = interpreter_of(original.metadata)
     before = interpreter.evaluate(original, samples.test, samples.split)
     inputs = np.stack([original.metadata.input.load(sample.source) for sample in samples.calibration])
     variants = int8_variants if kind == "int8" else half_variants
     for variant, in_float in variants(network, np.array_split(inputs, max(1, len(inputs) // _BATCH))):
-        comparison = interpreter.compare(
-            before, interpreter.evaluate(write(variant), samples.test, samples.split)
-        )
+        comparison = Comparison(before, interpreter.evaluate(write(variant), samples.test, samples.split))
         if not (problem := comparison.problem(max_loss)):
             return comparison, in_float
         status(f"With {counted(len(in_float), 'layer')} in float32, {problem}.")
@@ -156,7 +155,7 @@ def _opened(
 
 def _check_same(original: ModelFile, fixed: ModelFile) -> None:
     before, after = (_on_noise(file)[file.output_names[0]] for file in (original, fixed))
-    if np.abs(before - after).max() > 0.02:
+    if np.abs(before - after).max() > 0.02 * max(1, np.abs(before).max()):
         raise ZooError("The fixed-size file disagrees with the original. No file was written.")
 
 
@@ -164,4 +163,5 @@ def _on_noise(file: ModelFile) -> dict[str, NDArray[Any]]:
     noise = np.random.default_rng(0).integers(0, 256, file.metadata.input.shape, np.uint8)
     if isinstance(model_input := file.metadata.input, Pictures):
         noise = model_input.for_file(Image.fromarray(noise), fixed_size=file.fixed_size)
-    return file.run(noise[None].astype(model_input.dtype))
+    extras = {name: np.zeros((1, len(own)), np.float32) for name, own in file.metadata.extra_inputs.items()}
+    return file.run(noise[None].astype(model_input.dtype), extras)

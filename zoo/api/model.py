@@ -8,7 +8,7 @@ from typing import Any
 from zoo.api.predict import Predictor
 from zoo.model_folder.contents import ModelFolder, read_json
 from zoo.runtime.model_file import Given
-from zoo.tasks.interpreter import Prediction
+from zoo.tasks.evaluation import Prediction
 
 
 class Model:
@@ -21,6 +21,11 @@ class Model:
         parts = ModelFolder(folder)
         self.folder, self.path, self.report = parts.path, parts.onnx, parts.report
         self.metrics: dict[str, Any] = metrics or read_json(parts.metrics)
+        self.task: str = self.metrics.get("task", "classification")
+        self.score: float | None = (
+            self.metrics["score"]["value"] if "score" in self.metrics else self.metrics["accuracy"]
+        )
+        """The headline figure, whose name is in `metrics["score"]`."""
         self.classes: list[str] = self.metrics["classes"]
         self.accuracy: float | None = self.metrics["accuracy"]
         self.measured_on: str = self.metrics["measured_on"]

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from zoo.data.samples import Skipped
 from zoo.errors import UsageError, ZooError
 from zoo.runtime.model_file import Given, ModelFile
-from zoo.tasks.interpreter import Prediction, interpreter_for
+from zoo.tasks.catalogue import interpreter_of
+from zoo.tasks.evaluation import Prediction
 
 
 class Predictor(ModelFile):
@@ -14,7 +15,7 @@ class Predictor(ModelFile):
 
     def __init__(self, model: str | os.PathLike[str], device: str | None = None) -> None:
         super().__init__(model, device)
-        self.interpreter = interpreter_for(self.metadata.task)(self.labels)
+        self.interpreter = interpreter_of(self.metadata)
 
     def predict(self, inputs: Given | Iterable[Given], top: int = 5) -> list[Prediction]:
         """An answer for each input. An unreadable one raises an error; `stream` goes on instead."""

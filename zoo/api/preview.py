@@ -10,10 +10,12 @@ from zoo.graph.builder import GraphBuilder
 from zoo.graph.network import Network
 from zoo.model_folder.contents import ModelFolder
 from zoo.options import Choice
-from zoo.preparation.prepare import input_of
-from zoo.preparation.reading import declared_width, read_dataset
+from zoo.preparation.ports import Ports
+from zoo.preparation.prepare import input_of, read_for_training
+from zoo.preparation.reading import declared_width
 from zoo.progress import notice
 from zoo.recipe.files import resolve_recipe
+from zoo.tasks.catalogue import interpreter_for
 
 _STAND_IN_WIDTH = 10
 
@@ -37,13 +39,15 @@ def preview(
         return edited(asked, trained, head)[0] if changed else trained
     # Data is read to learn its shape, unless that could mean a download.
     known, model_input = declared_width(asked.data, asked.dataset), input_of(Dataset(), asked)
+    widths: dict[str, int] = {}
     if not known and (asked.data or asked.dataset):
-        dataset = read_dataset(asked.data, asked.dataset, label=asked.label, like=asked.reader)
-        known, model_input = len(dataset.classes), input_of(dataset, asked)
+        dataset, task = read_for_training(asked, Ports.of(asked))
+        interpreter = interpreter_for(task).for_training(dataset, asked)
+        known, widths, model_input = len(interpreter.labels), interpreter.widths, input_of(dataset, asked)
     if changed and not (classes := classes or known):
         notice(f"The head is shown for {_STAND_IN_WIDTH} outputs. Give --classes for another number.")
     choice = asked.backbone or Choice(name=model_input.default_backbone)
     backbone = load_backbone(choice, model_input.network_shape(asked.size), weights=False)
     if not changed:
         return GraphBuilder(backbone).build()
-    return edited(asked, backbone, DefaultHead("linear", classes or _STAND_IN_WIDTH))[0]
+    return edited(asked, backbone, DefaultHead("linear", classes or _STAND_IN_WIDTH, widths))[0]

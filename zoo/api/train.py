@@ -15,6 +15,7 @@ from zoo.pipeline.measure import measure
 from zoo.pipeline.onnx_file import export_onnx
 from zoo.pipeline.run import restarts_on_change, training_run
 from zoo.pipeline.save import save
+from zoo.preparation.ports import Ports
 from zoo.preparation.prepare import prepare
 from zoo.progress import shown
 from zoo.recipe.files import resolve_recipe
@@ -41,7 +42,8 @@ def train(
     batch_size: int | None = None,
     learning_rate: float | Mapping[str, float] | None = None,
     budget: str | timedelta | None = None,
-    label: str | None = None,
+    task: str | Mapping[str, str] | None = None,
+    label: str | Sequence[str] | None = None,
     group: str | None = None,
     seed: int | None = None,
     device: str | None = None,
@@ -59,6 +61,7 @@ def train(
         seed = network.configuration.seed
     named: dict[str, Any] = {
         "data": data,
+        "task": task,
         "label": label,
         "group": group,
         "backbone": backbone,
@@ -72,7 +75,7 @@ def train(
     may_reuse = bool(output or recipe) and network is None  # the caller's own code may have changed
 
     with shown(progress), training_run(asked, destination, device, may_reuse=may_reuse) as run:
-        prepared = prepare(asked)
+        prepared = prepare(asked, ports=Ports.of(asked, network if isinstance(network, Network) else None))
         search = Search(asked, prepared, network, run.device, clock)
         if not run.is_done(search.key, prepared):
             found = search.run()  # which fits each candidate

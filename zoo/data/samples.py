@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 Source: TypeAlias = Path | NDArray[Any]
 """A picture file, a uint8 RGB array `[height, width, 3]`, or a table's row as float64 `[features]`."""
+Target: TypeAlias = str | float | frozenset[str]
+"""What one column says of a sample: its class, a number, or its tags."""
+NO_TAGS = "(none)"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,12 +20,52 @@ class Sample:
     """What the user is shown: for a file, its path."""
     source: Source
     label: str | None
-    """The class's name. None marks a stray, which belongs to no class. A plugin may give a number or a bool,
-    here and as the group, and the registry makes text of it."""
+    """The class's name, or `targets` as text. None marks a stray, which belongs to no class. A plugin may give a
+    number or a bool, a list of tags, or a mapping of columns to any of these, and the registry sorts that out."""
     group: str | None = None
     """Samples of one group stay on one side of every split and fold."""
     fields: Mapping[str, str] | None = None
     """What `--group` can name: a list's other columns, or `subfolder`."""
+    targets: Mapping[str, Target] | None = field(default=None, kw_only=True)
+    """By column, for any label that is not a single class."""
+    extras: Mapping[str, float] | None = field(default=None, kw_only=True)
+    """By column, the numbers that a network's further inputs take."""
+    mask: Path | None = field(default=None, kw_only=True)
+    """A picture that is not black where this one shows a defect."""
+
+    @property
+    def class_name(self) -> str | None:
+        """None for a stray, and for a sample that has tags or numbers."""
+        return None if self.targets else self.label
+
+    @property
+    def names(self) -> set[str]:
+        """Its classes and tags."""
+        own = self.targets.values() if self.targets else [self.label]
+        return {
+            name
+            for each in own
+            for name in (each if isinstance(each, frozenset) else [each])
+            if isinstance(name, str)
+        }
+
+    def with_targets(self, targets: Mapping[str, Target]) -> Self:
+        """A lone class needs no more than `label`."""
+        first, *others = targets.values()
+        return replace(
+            self, label=label_text(targets), targets=targets if others or not isinstance(first, str) else None
+        )
+
+
+def label_text(targets: Mapping[str, Target]) -> str:
+    def text(target: Target) -> str:
+        if isinstance(target, frozenset):
+            return "; ".join(sorted(target)) or NO_TAGS
+        return target if isinstance(target, str) else f"{target:.15g}"
+
+    return ", ".join(
+        f"{column}: {text(own)}" if len(targets) > 1 else text(own) for column, own in targets.items()
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +98,8 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
-        """The training split's classes, in the order of a model's outputs."""
-        return sorted({sample.label for sample in self.train if sample.label is not None})
+        """The training split's classes or tags, in the order of a model's outputs."""
+        return sorted(names_of(self.train))
 
     @property
     def splits(self) -> dict[str, Sequence[Sample]]:
@@ -71,3 +114,8 @@ class Dataset:
         """A copy in which each of the three splits is changed."""
         train, valid, test = (list(change(split)) for split in self.splits.values())
         return replace(self, train=train, valid=valid, test=test)
+
+
+def names_of(samples: Iterable[Sample]) -> set[str]:
+    """All their classes and tags."""
+    return set[str]().union(*(sample.names for sample in {each.label: each for each in samples}.values()))

@@ -1,6 +1,6 @@
 """An exported file is three graphs: resizing, a body and a top. This joins them, and takes a file apart."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -26,7 +26,7 @@ def join(
 ) -> onnx.ModelProto:
     """`outputs` has a name and an example batch for each of the top's outputs.
 
-    `sources` names the body's output for each input of the top, if they differ.
+    `sources` names the body's output, or the file's further input, for each input of the top, if they differ.
     """
     batch = 1 if fixed_size else "batch"
     input_graph = None if fixed_size else metadata.input.input_graph()
@@ -34,7 +34,17 @@ def join(
     graph = compose.merge_graphs(first, body.graph, [(FITTED, body.graph.input[0].name)])
     last = compose.add_prefix_graph(top.graph, "top/")
     joints = [((sources or {}).get(given.name, given.name), f"top/{given.name}") for given in top.graph.input]
-    graph = compose.merge_graphs(graph, last, joints, name="model")
+    extras = metadata.extra_inputs
+    graph = compose.merge_graphs(
+        graph, last, [joint for joint in joints if joint[0] not in extras], name="model"
+    )
+    del graph.input[1:]
+    graph.input.extend(
+        _value_info(name, np.dtype("float32"), [batch, len(own)]) for name, own in extras.items()
+    )
+    for name, inner in joints:
+        if name in extras:
+            graph.node.insert(0, helper.make_node("Identity", [name], [inner]))
     del graph.output[:]
     for (name, example), inner in zip(outputs.items(), last.output, strict=True):
         graph.node.append(helper.make_node("Identity", [inner.name], [name], name))
@@ -67,14 +77,21 @@ def take_apart(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto
         if (name := pending.pop()) not in early and name in makers:
             early.add(name)
             pending += makers[name].input
-    varying = {FITTED}
-    for node in model.graph.node:
-        if not varying.isdisjoint(node.input):
-            varying.update(node.output)
+    extras = [given.name for given in model.graph.input[1:]]
+    varying, early = _reached(model, [FITTED]), early - _reached(model, extras)
     late = (node for node in model.graph.node if early.isdisjoint(node.output))
     crossing = sorted({name for node in late for name in node.input} & early & varying)
     cut = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model)).extract_model
-    return cut([FITTED], crossing), cut(crossing, [output.name for output in model.graph.output])
+    return cut([FITTED], crossing), cut([*crossing, *extras], [output.name for output in model.graph.output])
+
+
+def _reached(model: onnx.ModelProto, starts: Iterable[str]) -> set[str]:
+    """The tensors that depend on these."""
+    reached = set(starts)
+    for node in model.graph.node:
+        if not reached.isdisjoint(node.input):
+            reached.update(node.output)
+    return reached
 
 
 def _identity_graph(model_input: Input, batch: int | str) -> onnx.GraphProto:

@@ -15,6 +15,7 @@ COLOURS = (
 """Of the series in a chart."""
 _MOST_POINTS = 600
 _MOST_DOTS = 40
+_FEW = 10
 
 Points = NDArray[np.float64]
 """Shaped `[count, 2]`."""
@@ -124,6 +125,43 @@ def curve_chart(title: str, unit: str, steps: Points, by_epoch: dict[str, Points
             if len(points) <= _MOST_DOTS:
                 chart.dots(points, f"c{colour} small")
     return chart
+
+
+def reliability_chart(
+    title: str, across: str, bins: Sequence[tuple[float, float, int, tuple[float, float]]]
+) -> Chart:
+    """Each bin has a stated chance, the share that came true, the number of answers, and that share's interval."""
+    chart = Chart(title, Axis(across, 0, 100, "%"), Axis("", 0, 100, "%"))
+    chart.line([(0, 0), (100, 100)], "guide", "Perfect calibration")
+    chart.lines(
+        [[(100 * chance, 100 * end) for end in ends] for chance, _, _, ends in bins],
+        "c0 range",
+        "95% interval",
+    )
+    for few, style, label in ((False, "c0", "Measured"), (True, "c0 small", f"Under {_FEW} answers")):
+        if points := [
+            (100 * chance, 100 * share) for chance, share, count, _ in bins if (count < _FEW) == few
+        ]:
+            chart.dots(points, style, label)
+    return chart
+
+
+def learning_curves(epochs: Sequence[Any], kept: int | None, *others: Chart | None) -> list[Chart]:
+    """The losses, then `others` or else the validation score, each with the kept epoch marked."""
+    losses = {
+        "Training": by_epoch_points(epochs, "train_loss"),
+        "Validation": by_epoch_points(epochs, "loss"),
+    }
+    if not others and (score := epochs[-1].score):
+        points = finite_points([(epoch.number, epoch.score.value) for epoch in epochs])
+        others = (curve_chart(score.title, "%" * score.is_share, finite_points([]), {"Validation": points}),)
+    drawn = list(
+        filter(None, [curve_chart("Loss", "", by_step_points(epochs, "step_losses"), losses), *others])
+    )
+    for chart in drawn:
+        if kept is not None:
+            chart.line([(kept, chart.y.low), (kept, chart.y.high)], "guide", "Kept epoch")
+    return drawn
 
 
 def _value_axis(values: NDArray[Any], unit: str) -> Axis:

@@ -24,6 +24,7 @@ from zoo.fit.networks import (
     takes_channels_last,
     with_defaults,
 )
+from zoo.fit.patch_network import patch_network
 from zoo.fit.preprocessing import Preprocessing
 from zoo.fit.saved_network import load
 from zoo.graph.blueprint import blueprint
@@ -36,7 +37,7 @@ from zoo.preparation.prepare import Data
 from zoo.preparation.splits import Splits
 from zoo.progress import notice, status
 from zoo.recipe.files import updated
-from zoo.recipe.methods import Solve, Steps
+from zoo.recipe.methods import Remember, Solve, Steps
 from zoo.recipe.settings import Recipe
 from zoo.tasks.task import Task
 from zoo.text import counted, some
@@ -51,7 +52,7 @@ class Candidate:
     task: Task
     preprocessing: Preprocessing
     network: Network
-    method: Solve | Steps
+    method: Solve | Remember | Steps
     splits: Splits
 
     @property
@@ -78,15 +79,17 @@ def assemble(
 
     One that is `competing` is validated on training samples, which its rivals can hold out too, whatever the splits.
     """
-    task = data.interpreter.task(recipe)
+    task = task_for(recipe, data)
     _give_notice_of_flaws(data)
     task.check_data(data.dataset, recipe.source)
-    network, built = _network(
-        recipe, data, DefaultHead(task.default_head, len(data.interpreter.labels)), own_network
-    )
-    check_trainable(network)
+    if task.default_head:
+        head = DefaultHead(task.default_head, len(data.interpreter.labels), data.interpreter.widths)
+        network, built = _network(recipe, data, head, own_network)
+        check_trainable(network, data)
+    else:
+        network, built = patch_network(recipe, data, own_network)
     task.check_network(network)
-    preprocessing = Preprocessing(recipe.preprocess, facts_of(network), data.input)
+    preprocessing = Preprocessing(recipe.preprocess, facts_of(network), data.input, data.extra_inputs)
     preprocessing.channels_last = takes_channels_last(network)
     if isinstance(pictures := preprocessing.input, Pictures):
         built["size"] = pictures.geometry.width, pictures.geometry.height
@@ -100,9 +103,13 @@ def assemble(
         f"training.{key}": own for key, own in network.configuration if getattr(recipe.training, key) is None
     }
     built["preprocess"] = [with_defaults("preprocessors", choice) for choice in preprocessing.choices]
-    recipe = updated(recipe, {**built, "task": data.interpreter.name, "reader": dict(data.dataset.reader)})
+    recipe = updated(recipe, {**built, **data.interpreter.settings(), "reader": dict(data.dataset.reader)})
     method, splits, chosen = choose_method(recipe, network, preprocessing, data, task, competing=competing)
     return Candidate(updated(recipe, chosen), defaults | chosen, task, preprocessing, network, method, splits)
+
+
+def task_for(recipe: Recipe, data: Data) -> Task:
+    return data.interpreter.task(recipe, list(filter(data.interpreter.learns_from, data.dataset.train)))
 
 
 def _network(

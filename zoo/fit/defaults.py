@@ -10,7 +10,7 @@ from zoo.errors import UsageError, did_you_mean
 from zoo.fit.networks import batch_norms, facts_of
 from zoo.fit.preprocessing import Preprocessing
 from zoo.fit.steps.optimizer import peak_rates
-from zoo.fit.symmetries import symmetries
+from zoo.fit.symmetries import TILT, safe_changes
 from zoo.graph.cut import Cut
 from zoo.graph.network import Network
 from zoo.graph.specs.configuration import Optimizer
@@ -19,7 +19,7 @@ from zoo.inputs.pictures import Pictures
 from zoo.preparation.prepare import Data
 from zoo.preparation.splits import Splits, has_spare_valid, split
 from zoo.protocols import OwnLoss
-from zoo.recipe.methods import Augmentation, Rates, Schedule, Solve, Steps, Training
+from zoo.recipe.methods import Augmentation, Rates, Remember, Schedule, Solve, Steps, Training
 from zoo.recipe.settings import Recipe
 from zoo.tasks.task import Task
 
@@ -65,7 +65,10 @@ class _FineTuning:
     most_smoothing: float = 0.1
     """Label smoothing gives each output the first share, and all the second at most. More spoils calibration."""
     validation: float = 0.2
-    augment: Augmentation = Augmentation(shift=0.1, zoom=0.15, lighting=0.3)  # noqa: RUF009 (it is frozen)
+    augment: Augmentation = Augmentation(  # noqa: RUF009 (it is frozen)
+        flip=True, flip_vertical=True, turn=True, shift=0.1, zoom=0.15, rotate=TILT, lighting=0.3
+    )
+    """Of these, the changes that keep the labels are made."""
 
 
 _DEFAULTS, _FINE_TUNING = _Defaults(), _FineTuning()
@@ -82,9 +85,15 @@ _OPTIMIZERS: dict[str, tuple[float, float | None]] = {
 
 def choose_method(
     recipe: Recipe, network: Network, preprocessing: Preprocessing, data: Data, task: Task, *, competing: bool
-) -> tuple[Solve | Steps, Splits, dict[str, Any]]:
+) -> tuple[Solve | Remember | Steps, Splits, dict[str, Any]]:
     """A lone linear layer is solved, unless a setting asks for steps. Also returns what was chosen, by dotted key."""
     asked, groups = recipe.training, network.parameter_groups()
+    if not task.default_head:
+        return (
+            Remember(largest_batch=asked.batch_size),
+            split(data, recipe.seed, task.stratum, recipe.holdout, None),
+            {},
+        )
     has_own_rate = any(group.learning_rate is not None for group in groups)
     if not (asked.asks_for_steps or has_own_rate) and _is_solvable(network, network.split()):
         method = Solve(
@@ -92,7 +101,7 @@ def choose_method(
         )
         return method, split(data, recipe.seed, task.stratum, recipe.holdout, None), {}
     _check_steps(network, asked)
-    tuned = _fine_tuning(recipe, network, data, competing) if _is_fine_tuned(network, data) else {}
+    tuned = _fine_tuning(recipe, network, data, task, competing) if _is_fine_tuned(network, data) else {}
     if competing and not tuned:
         tuned = {"refit_epochs": refit_epochs(asked.epochs or _DEFAULTS.epochs), "keep": "last"}
     training = Training(**asked.model_dump(exclude_unset=True) | tuned)
@@ -123,12 +132,13 @@ def _is_fine_tuned(network: Network, data: Data) -> bool:
     return isinstance(data.input, Pictures) and facts_of(network).pretrained and has_old_weights
 
 
-def _fine_tuning(recipe: Recipe, network: Network, data: Data, competing: bool) -> dict[str, Any]:
+def _fine_tuning(recipe: Recipe, network: Network, data: Data, task: Task, competing: bool) -> dict[str, Any]:
     """Values for the settings that the recipe leaves out. They follow the number of samples."""
     asked, (fewest, most) = recipe.training, _FINE_TUNING.epoch_range
     samples = max(1, round(len(data.dataset.train) * (1 - (recipe.holdout or 0))))
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
-    outputs, is_small = len(data.interpreter.labels), samples < _FINE_TUNING.frozen_norms_under
+    outputs = len(data.interpreter.labels) * task.habits.smooths_labels
+    is_small = samples < _FINE_TUNING.frozen_norms_under
     size = samples / _FINE_TUNING.usual_samples
     epochs = asked.epochs or max(fewest, min(most, round(_FINE_TUNING.epochs / size**0.25)))
     chooses_epoch = asked.patience or given.get("keep", "last") != "last"
@@ -161,7 +171,11 @@ def refit_epochs(epochs: int) -> int:
 
 
 def _augmentation(samples: Sequence[Sample], preprocessing: Preprocessing, task: Task) -> Augmentation:
-    return _FINE_TUNING.augment.model_copy(update=symmetries(samples, preprocessing, task.stratum))
+    usual, safe = (
+        _FINE_TUNING.augment,
+        safe_changes(samples, preprocessing, task.partings(), task.habits),
+    )
+    return Augmentation(**usual.model_dump(include={*task.habits.assumed, *safe}))
 
 
 def _trained_rate(network: Network, asked: Training) -> float:
@@ -200,6 +214,7 @@ def steps_for(network: Network, asked: Training, samples: int) -> Steps:
 def _is_solvable(network: Network, cut: Cut) -> bool:
     return (
         cut.linear is not None
+        and len(network.inputs) == len(network.outputs) == 1
         and cut.linear.bias is not None
         and not isinstance(network.output_layer, OwnLoss)
     )

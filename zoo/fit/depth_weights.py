@@ -11,7 +11,7 @@ from torch import Tensor
 from zoo.data.samples import Sample
 from zoo.fit.features import Features
 from zoo.progress import bar
-from zoo.tasks.task import Solution
+from zoo.tasks.evidence import Solution
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,10 @@ class Body(nn.Module):
     def boundary_example(self) -> list[Tensor]:
         return [torch.from_numpy(part) for part in self.onnx.run(self.example)]
 
+    def extras_example(self) -> list[Tensor]:
+        """The further inputs that go with `example`, as the file takes them."""
+        return self.preprocessing.extras.read([self._examples[0], self._examples[-1]])
+
     def key(self, engine: str) -> bytes:
         """A hash of all that a sample's features depend on, the sample aside."""
         facts = (_VERSION, engine, self.cut.fingerprint(), repr(self.preprocessing.input))

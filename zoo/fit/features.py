@@ -1,7 +1,9 @@
 """What is frozen is computed once: features at the frozen boundary, cached by content."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -24,6 +26,14 @@ class Features:
         self._shapes = self.body.cut.boundary_shapes
         self._widths = [math.prod(shape) for shape in self._shapes]
         self.bytes_each = 4 * sum(self._widths)
+        self._change: Callable[[Tensor], Tensor] = lambda batch: batch
+        self._change_name = b""
+
+    def after(self, change: Callable[[Tensor], Tensor], name: str) -> Self:
+        """The features of samples that are changed once they are decoded. They are cached under `name`."""
+        changed = copy.copy(self)
+        changed._change, changed._change_name = change, name.encode()
+        return changed
 
     def of(
         self, samples: Sequence[Sample], *, keep: bool = True, quiet: bool = False, together: bool = True
@@ -49,7 +59,11 @@ class Features:
     def _rows(self, samples: Sequence[Sample], keep: bool, quiet: bool) -> Tensor:
         rows = torch.empty(len(samples), sum(self._widths))
         cached = self.body.has_weights
-        keys = [self._extractor.key + self.digest(sample) for sample in samples] if cached else []
+        keys = (
+            [self._extractor.key + self.digest(sample) + self._change_name for sample in samples]
+            if cached
+            else []
+        )
         with Store() as store:
             missing = self._fill_from(store, keys, rows) if cached else list(range(len(samples)))
             if cached and not quiet and samples:
@@ -85,5 +99,8 @@ class Features:
     def _computed(self, samples: Sequence[Sample]) -> Iterator[Tensor]:
         if samples:  # else the extractor need not be started
             yield from self._extractor.extract(
-                self.body.preprocessing.read(samples, self._extractor.batch_size, self.digest)
+                map(
+                    self._change,
+                    self.body.preprocessing.read(samples, self._extractor.batch_size, self.digest),
+                )
             )

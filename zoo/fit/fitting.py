@@ -1,4 +1,4 @@
-"""Fits a candidate's weights, by `Solve` or by `Steps`."""
+"""Fits a candidate by its method."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -19,19 +19,19 @@ from zoo.fit.device import Device, to_device
 from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features
 from zoo.fit.footprint import Footprint, footprint
+from zoo.fit.remembering import remember
 from zoo.fit.steps.batches import Batches
 from zoo.fit.steps.checkpoints import Checkpoint
 from zoo.fit.steps.loop import Loop, Watch
-from zoo.graph.cut import Cut
 from zoo.graph.network import Network
 from zoo.inputs.pictures import Pictures
 from zoo.preparation.prepare import Data
 from zoo.progress import status
-from zoo.recipe.methods import Solve, Steps
-from zoo.tasks.interpreter import Epoch
-from zoo.tasks.task import Embeddings, Evidence, Scores, Solution
-from zoo.tasks.texture import Texture
-from zoo.tasks.typicality import FEWEST_GROUPS, Atypical
+from zoo.recipe.methods import Remember, Solve, Steps
+from zoo.tasks.evaluation import Epoch
+from zoo.tasks.evidence import Embeddings, Evidence, Scores, Solution
+from zoo.tasks.unknown.texture import Texture
+from zoo.tasks.unknown.typicality import FEWEST_GROUPS, Atypical
 from zoo.text import counted
 
 FOLDS = 5
@@ -64,11 +64,17 @@ def fit(candidate: Candidate, data: Data, device: Device, watch: Watch | None = 
     """Fit a copy of the candidate's network, which comes back on the CPU. `refit` finishes the work."""
     status(f"Training with the backbone {candidate.backbone} ({device}).")
     fitting, method = _Fitting(candidate, data, device), candidate.method
-    body = fitting.body(fitting.network.split()) if isinstance(method, Steps) else fitting.head_body()
+    body = fitting.head_body() if isinstance(method, Solve) else fitting.body()
     cost = footprint(body, fitting.network)
     if isinstance(method, Steps):
-        return replace(fitting.by_steps(body, method, watch), footprint=cost)
-    return replace(fitting.by_solving(body, method), footprint=cost)
+        trained = fitting.by_steps(body, method, watch)
+    else:
+        trained = (
+            fitting.by_solving(body, method)
+            if isinstance(method, Solve)
+            else fitting.by_remembering(body, method)
+        )
+    return replace(trained, footprint=cost)
 
 
 def refit(trained: Trained, data: Data) -> Trained:
@@ -82,6 +88,8 @@ def refit(trained: Trained, data: Data) -> Trained:
 def cross_validate(candidate: Candidate, data: Data, device: Device) -> Evidence:
     """The held-out scores of a solved head, whatever the candidate's method. No model could be exported from it."""
     fitting = _Fitting(candidate, data, device)
+    if isinstance(candidate.method, Remember):
+        return fitting.by_remembering(fitting.body(), candidate.method).evidence
     return fitting.by_solving(
         fitting.head_body(), Solve(largest_batch=candidate.recipe.training.batch_size)
     ).evidence
@@ -97,19 +105,24 @@ class _Fitting:
         self._task, self._samples, self._seed = candidate.task, candidate.splits.train, candidate.recipe.seed
         # Solving neither changes nor moves frozen weights, so they need no copy.
         frozen = (weight for weight in candidate.network.parameters() if not weight.requires_grad)
-        shared = {id(weight): weight for weight in frozen} if isinstance(candidate.method, Solve) else {}
+        shared = {id(weight): weight for weight in frozen} if not isinstance(candidate.method, Steps) else {}
         self.network = copy.deepcopy((start or candidate).network, shared)
         self._preprocessing = (
             start.body.preprocessing if start else candidate.preprocessing.fitted(self._samples)
         )
         self._is_of_pictures = isinstance(data.input, Pictures)
 
-    def body(self, cut: Cut) -> Body:
-        return Body(self._preprocessing, cut, self._samples)
+    def body(self) -> Body:
+        """All that is frozen, and needs only the first input."""
+        return Body(self._preprocessing, self.network.split(self.network.inputs[1:]), self._samples)
 
     def head_body(self) -> Body:
         """All that comes before the output layer, frozen or not."""
-        return self.body(self.network.split_at_output_layer())
+        return Body(self._preprocessing, self.network.split_at_output_layer(), self._samples)
+
+    def by_remembering(self, body: Body, method: Remember) -> Trained:
+        features = self._features(body, method.largest_batch)
+        return self._trained(body, *remember(features, self._samples, self._device, self._seed))
 
     def by_solving(self, body: Body, method: Solve) -> Trained:
         """Solve the output layer on all the samples, and score each of them by cross-validation."""
@@ -131,7 +144,7 @@ class _Fitting:
 
         depths = ""
         if width := self.network.own_features:
-            kinds = [solve] if method.penalty is not None else [self._task.solve_least_squares, solve]
+            kinds = [solve] if method.penalty is not None else [*self._task.quick_solvers(), solve]
             solvers = [partial(scored, kind) for kind in kinds]  # type: ignore[arg-type]
             solution, values, share = solve_at_depths(features, self._samples, width, solvers, self._seed)
             depths = f" The backbone's earlier depths got {share:.0%} of the weight."
@@ -208,7 +221,7 @@ class _Fitting:
         return self._trained(body, evidence, description, epochs=epochs, kept_epoch=kept)
 
     def further(self, trained: Trained, method: Steps) -> Trained:
-        samples, body = [*self._samples, *self._candidate.splits.validation], self.body(self.network.split())
+        samples, body = [*self._samples, *self._candidate.splits.validation], self.body()
         everything = f"all {counted(len(samples), 'sample')} for {counted(method.refit_epochs, 'more epoch')}"
         status(f"Training on {everything}.")
         train, none = self._batches(body, samples, raw=bool(method.augment)), self._batches(body, ())

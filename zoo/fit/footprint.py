@@ -22,6 +22,7 @@ def footprint(body: Body, network: Network) -> Footprint:
     """This converts the untrained network, so a layer that ONNX lacks is found before the training and not after."""
     check_size(network)
     boundary, parts = body.boundary_example(), [(body.onnx, [body.example])]
+    boundary += body.preprocessing.extras(body.extras_example())
     if body.cut.linear is None:
         parts.append((convert(Scorer(network, body.cut.trainable), boundary, "top", exact=False), boundary))
 

@@ -1,6 +1,7 @@
 """Builds the untrained network that a recipe describes."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from zoo.graph.specs.layers import Head
 from zoo.graph.structure import has_foreign_modules
 from zoo.inputs.protocol import Input
 from zoo.options import Choice
+from zoo.preparation.prepare import Data
 from zoo.protocols import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneRequest
 from zoo.recipe.files import updated
 from zoo.recipe.settings import Recipe
@@ -33,6 +35,8 @@ class DefaultHead(NamedTuple):
 
     name: str
     width: int
+    widths: Mapping[str, int] = {}
+    """Of the outputs that have columns of their own."""
 
 
 def load_backbone(choice: Choice, shape: tuple[int, ...] | None, *, weights: bool = True) -> Backbone:
@@ -51,7 +55,8 @@ def edited(
     builder = GraphBuilder(source).fine_tune_configuration(_edit_settings(recipe))
     needs_head = isinstance(source, Backbone) or as_backbone
     if recipe.edits:
-        builder.apply(recipe.edits, head.width)
+        for edit in recipe.edits:
+            builder.apply([edit], head.widths.get(getattr(edit, "name", ""), head.width))
         needs_head = needs_head and not recipe.head and not _has_new_head(builder.build(), head.width)
     if recipe.depths:
         builder.read_at_depths(count=recipe.depths)
@@ -93,15 +98,15 @@ def check_size_is_own(network: Network, recipe: Recipe, name: str) -> None:
         raise UsageError(f"{name} was built for {network.input_shapes[0]}. Leave `size` out.")
 
 
-def check_trainable(network: Network) -> None:
-    if len(network.inputs) > 1:
+def check_trainable(network: Network, data: Data) -> None:
+    if list(network.inputs[1:]) != list(data.extra_inputs):
         raise UsageError(
             f"The network takes {', '.join(map(str, network.input_shapes))}, and the data is one input."
         )
-    if len(network.outputs) > 1:
+    if network.outputs[1:] and list(network.outputs) != list(data.interpreter.columns):
         raise UsageError(
-            f"The network has {len(network.outputs)} outputs, {some(network.outputs)}, and only one can be trained and "
-            f"exported. Keep that one, as in `set_outputs({network.outputs[0]!r})`."
+            f"The network has {len(network.outputs)} outputs, {some(network.outputs)}, and the data has no columns "
+            f"for them. Name them with `set_outputs`, or keep one, as in `set_outputs({network.outputs[0]!r})`."
         )
     if not network.parameter_groups():
         raise UsageError(
@@ -160,7 +165,7 @@ def _has_new_head(network: Network, width: int) -> bool:
     is_new = any(
         group.is_new and not head.isdisjoint(group.parameters) for group in network.parameter_groups()
     )
-    return is_new and network.output_shapes[0] == (width,)
+    return len(network.outputs) > 1 or (is_new and network.output_shapes[0] == (width,))
 
 
 def with_defaults(kind: str, choice: Choice, built: Choice | None = None) -> Choice:

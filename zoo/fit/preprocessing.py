@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from zoo.data.samples import Sample
 from zoo.errors import UsageError
+from zoo.fit.extra_inputs import Extras
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.protocol import Input
 from zoo.options import Choice
@@ -19,13 +20,21 @@ from zoo.progress import bar
 from zoo.protocols import Backbone, Fitted, Reshaper
 from zoo.registry import registry
 from zoo.resources import cpu_count
+from zoo.runtime.extras import ExtraInputs
 
 
 class Preprocessing(nn.Module):
     """`read` is the first stage, on the CPU. Calling the module is the second, which is exported."""
 
-    def __init__(self, choices: Sequence[Choice], backbone: Backbone, model_input: Input) -> None:
+    def __init__(
+        self,
+        choices: Sequence[Choice],
+        backbone: Backbone,
+        model_input: Input,
+        extra_inputs: ExtraInputs | None = None,
+    ) -> None:
         super().__init__()
+        self.extras = Extras(extra_inputs or {})
         self.channels_last = True
         """False for a network that can't take that layout, which is the faster one."""
         inherited = () if _any_normalises(choices) else backbone.preprocess
@@ -87,6 +96,7 @@ class Preprocessing(nn.Module):
         """A copy in which each step that learns from data has seen the samples, as the steps before it leave them."""
         fitted = copy.deepcopy(self)
         fitted.input = self.input.fitted(samples, self.choices[0].name)
+        fitted.extras.fit(samples)
         for position, step in enumerate(fitted.steps):
             if isinstance(step, Fitted) and position not in self._inherited:
                 step.fit(fitted._as_seen_by(position, samples))

@@ -7,7 +7,7 @@ ignore flips.
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,8 +16,9 @@ from torch.nn import functional
 
 from zoo.data.audit.groups import sharing
 from zoo.data.samples import Sample
-from zoo.data.splits import capped
+from zoo.data.splits import Stratify, capped
 from zoo.fit.preprocessing import Preprocessing
+from zoo.tasks.task import Habits
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,16 @@ class _Tuning:
     significance: float = 0.01
     most_agreement: float = 0.05
     """The mean cosine between two changes must be surely under this, so that few pictures permit nothing."""
-    tilt: float = 10
-    """In degrees."""
+    lighting_share: float = 0.3
+    """Lighting is left alone if the labels explain more than this share of the variance in brightness or contrast."""
     alike: float = 0.6
     reach: float = 3
     """A tilt is unsafe if its cosine with the way to another class is `alike`, and that is within so many tilts."""
 
 
 _TUNING = _Tuning()
+TILT = 10
+"""In degrees."""
 _SIDE, _DIRECTIONS, _GRIDS = 48, 8, (1, 2, 4)
 _DRAWS = 500
 _CHANGES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -46,27 +49,41 @@ _CHANGES: dict[str, Callable[[Tensor], Tensor]] = {
 """By their keys in `Augmentation`."""
 
 
-def symmetries(
-    samples: Sequence[Sample], preprocessing: Preprocessing, stratum: Callable[[Sample], Hashable]
-) -> dict[str, float]:
-    """Whether each change is safe, and the safe `rotate`. The tests need independent samples, so a group gives one."""
+def safe_changes(
+    samples: Sequence[Sample],
+    preprocessing: Preprocessing,
+    partings: Sequence[Stratify],
+    habits: Habits,
+) -> set[str]:
+    """The tested changes that are safe however the samples are parted. The tests take one sample of each group."""
     firsts = {sample.group or sample: sample for sample in samples}
     chosen = capped(list(firsts.values()), _TUNING.most_samples, 0)
     grey = (batch.float().mean(3)[:, None] for batch in preprocessing.read(chosen, 32))
     pictures = torch.cat([functional.adaptive_avg_pool2d(batch, _SIDE) for batch in grey])
-    strata, before = sharing((stratum(sample),) for sample in chosen), _oriented_gradients(pictures)
-    safe = {
-        name: _is_aimless(before - _oriented_gradients(change(pictures)), strata)
-        for name, change in _CHANGES.items()
-    }
-    return safe | {"rotate": 0 if _tilt_confuses(pictures, strata) else _TUNING.tilt}
+    parted = [sharing((parting(sample),) for sample in chosen) for parting in partings]
+    before = _oriented_gradients(pictures)
+
+    def is_safe(name: str) -> bool:
+        if name in _CHANGES:
+            differences = before - _oriented_gradients(_CHANGES[name](pictures))
+            differences -= differences.mean(0) * habits.bears_odd_flips
+            return all(_is_aimless(differences, strata) for strata in parted)
+        confuses = _tilt_confuses if name == "rotate" else _lighting_tells
+        return not any(confuses(pictures, strata) for strata in parted)
+
+    return set(filter(is_safe, habits.tested))
+
+
+def _lighting_tells(pictures: Tensor, strata: Sequence[Sequence[int]]) -> bool:
+    values = torch.stack(torch.std_mean(pictures, (1, 2, 3)), 1)
+    within = torch.stack([values[list(own)].var(0, correction=0) * len(own) for own in strata]).sum(0)
+    unexplained = within / max(1, len(values) - len(strata)) / (values.var(0) + 1e-12)
+    return bool((unexplained < 1 - _TUNING.lighting_share).any())
 
 
 def _tilt_confuses(pictures: Tensor, strata: Sequence[Sequence[int]]) -> bool:
     """Upright things look different when tilted, and keep their labels. What matters is whether classes differ so."""
-    left, right = (
-        _oriented_gradients(_tilted(pictures, angle)) for angle in (-_TUNING.tilt / 2, _TUNING.tilt / 2)
-    )
+    left, right = (_oriented_gradients(_tilted(pictures, angle)) for angle in (-TILT / 2, TILT / 2))
     means, tilts = (
         torch.stack([values[list(own)].mean(0) for own in strata])
         for values in ((left + right) / 2, right - left)

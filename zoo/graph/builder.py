@@ -147,6 +147,13 @@ class GraphBuilder:
         """
         return self._do("read_at_depths", names=names, count=count)
 
+    def read_patches(self, *names: str) -> Self:
+        """Take the head off, and end in `patches`: a feature map that combines these vertices, for anomaly detection.
+
+        Without names, four are taken at even steps through the network.
+        """
+        return self._do("read_patches", names=names)
+
     def add_inputs(self, **shapes: Sequence[int]) -> Self:
         """Append inputs, each with one sample's shape, as in `add_inputs(age=(1,))`."""
         return self._do("add_inputs", shapes=shapes)
@@ -224,6 +231,8 @@ class GraphBuilder:
                 output.replace_head(graph, probe, edit.layer, own)
             case data.ReadAtDepths():
                 depths.read_at_depths(graph, probe, edit.names, edit.count)
+            case data.ReadPatches():
+                depths.read_patches(graph, probe, edit.names)
             case data.AddInputs():
                 surgery.add_inputs(graph, edit.shapes)
             case data.SetOutputs():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,14 +62,15 @@ def shapes_of(names: Iterable[str], values: Mapping[str, Value]) -> tuple[Shape,
     return tuple(values[name].whole_shape[1:] for name in names)
 
 
-def at_frozen_boundary(graph: Graph, values: Mapping[str, Value]) -> Cut:
-    fixed = set(graph.inputs)
+def at_frozen_boundary(graph: Graph, values: Mapping[str, Value], late: Sequence[str] = ()) -> Cut:
+    """The inputs that are `late` go to the trainable part, after the boundary."""
+    fixed = set(graph.inputs).difference(late)
     for name, vertex in graph.vertices.items():
-        if name in graph.frozen and fixed.issuperset(vertex.inputs):
+        if name in graph.frozen and name not in late and fixed.issuperset(vertex.inputs):
             fixed.add(name)
     last = last_layer(graph, graph.outputs[0])
-    if last is None:
-        return _cut(graph, values, fixed, solvable=False)
+    if last is None or late:
+        return _cut(graph, values, fixed, solvable=False, late=late)
     # If mere pooling and reshaping lead on to the output layer, their smaller result is the one to keep.
     features = graph.ancestors(graph.vertices[last].inputs)
     if all(_is_plain(graph, name) for name in features - fixed):
@@ -94,12 +95,15 @@ def _is_plain(graph: Graph, name: str) -> bool:
     return part is None or is_standard or isinstance(part, GlobalPooling | Merge | StatisticsPooling)
 
 
-def _cut(graph: Graph, values: Mapping[str, Value], fixed: set[str], *, solvable: bool) -> Cut:
-    fixed = fixed | set(graph.inputs)
+def _cut(
+    graph: Graph, values: Mapping[str, Value], fixed: set[str], *, solvable: bool, late: Sequence[str] = ()
+) -> Cut:
+    early = set(graph.inputs).difference(late)
+    fixed = fixed | early
     # With no weights in front of it, a cut is still worth making if it leaves the output layer alone.
     alone = solvable and len(graph.vertices) - len(fixed) == 1 and len(fixed) > len(graph.inputs)
     is_cut = alone or any(has_weights(graph, name) for name in fixed)
-    edge = {name for name in fixed if values[name].shape is not None} if is_cut else set(graph.inputs)
+    edge = {name for name in fixed if values[name].shape is not None} if is_cut else early
     # What is not a batch of tensors, such as a size or a position embedding, is computed again.
     read, measured = set(graph.outputs), set[str]()
     for name, vertex in reversed(graph.vertices.items()):
@@ -110,7 +114,7 @@ def _cut(graph: Graph, values: Mapping[str, Value], fixed: set[str], *, solvable
     boundary = boundary or [name for name in graph.vertices if name in measured]
 
     rest = graph.copy()
-    rest.vertices = {name: Vertex(name, "input", values[name].shape) for name in boundary}
+    rest.vertices = {name: Vertex(name, "input", values[name].shape) for name in (*boundary, *late)}
     for name, vertex in graph.vertices.items():
         if name in read - edge:
             rest.vertices[name] = vertex
@@ -124,7 +128,7 @@ def _cut(graph: Graph, values: Mapping[str, Value], fixed: set[str], *, solvable
 
     first = graph.copy()
     first.outputs = boundary
-    first.drop(graph.vertices.keys() - graph.ancestors(boundary) - set(graph.inputs))
+    first.drop(graph.vertices.keys() - graph.ancestors(boundary) - early)
     linear = _only_linear(rest) if solvable else None
     return Cut(
         Frozen(first) if is_cut else None, (*boundary,), shapes_of(boundary, values), trainable, linear

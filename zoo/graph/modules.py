@@ -3,7 +3,7 @@
 A module whose class has `is_vertex = True` is never traced inside.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
@@ -98,6 +98,33 @@ class DepthMerge(Merge):
     def __init__(self, own_width: int) -> None:
         super().__init__("merge")
         self.own_width = own_width
+
+
+class Patches(nn.Module):
+    """One feature map from several, or from rows of tokens, on the grid of the middle one.
+
+    Each is normalised over its channels. Those of one width are averaged, and others put side by side.
+    """
+
+    is_vertex = True
+
+    def __init__(self, grids: Sequence[tuple[int, int]], channels_last: Sequence[bool]) -> None:
+        super().__init__()
+        self.grids, self.channels_last = tuple(grids), tuple(channels_last)
+
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        maps, wanted = [], self.grids[len(self.grids) // 2]
+        for x, (rows, columns), last in zip(inputs, self.grids, self.channels_last, strict=True):
+            x = x[:, -rows * columns :].reshape(-1, rows, columns, int(x.shape[2])) if x.ndim == 3 else x
+            x = x.float().permute(0, 3, 1, 2) if last else x.float()
+            x = x - x.mean(1, keepdim=True)
+            x = x / ((x * x).mean(1, keepdim=True) + 1e-5).sqrt()
+            maps.append(
+                x if (rows, columns) == wanted else functional.interpolate(x, wanted, mode="bilinear")
+            )
+        if len({int(x.shape[1]) for x in maps}) > 1:
+            return torch.cat(maps, 1)
+        return reduce(torch.add, maps) / len(maps)
 
 
 def affine(part: object) -> Affine | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -131,9 +131,12 @@ class Network(Runner):
         """Count the new layers as new no longer."""
         self._graph.new = self._graph.new.intersection(but)
 
-    def split(self) -> Cut:
-        """The network cut where the frozen part ends. Both parts share its weights."""
-        return cutting.at_frozen_boundary(self.current_graph(), self._values)
+    def split(self, late: Sequence[str] = ()) -> Cut:
+        """The network cut where the frozen part ends. Both parts share its weights.
+
+        The inputs that are `late` pass the frozen part by, and the other part takes them last.
+        """
+        return cutting.at_frozen_boundary(self.current_graph(), self._values, late)
 
     def split_at_output_layer(self) -> Cut:
         """The network cut just before its output layer, whatever is frozen."""

@@ -31,7 +31,7 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
     trained = found.trained
     splits, evidence, survey = trained.candidate.splits, trained.evidence, data.survey
     if len(evidence.held_out.samples) < 2:
-        notice("Too few samples could be held out to calibrate confidence or to learn what is unknown.")
+        notice("Too few samples could be held out to calibrate the answers or to learn what is unknown.")
     if isinstance(pictures := exported.file.metadata.input, Pictures):
         _give_notice_of_shrinking(survey, pictures.geometry)
     used, file = {*splits.train, *splits.validation, *splits.test}, exported.file
@@ -46,10 +46,12 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
     evaluation, suspects, figures = decision.assess(
         evidence, file, splits.test, splits.measured_on, others, found.stand_ins
     )
-    if splits.measured_on == CROSS_VALIDATION and (left_out := len(splits.train) - evaluation.count):
-        notice(f"The accuracy leaves out {counted(left_out, 'sample')} that no fold could measure.")
-    if suspects.count:
-        notice(f"{counted(suspects.count, 'label')} may be wrong. report.html shows them.")
+    if splits.measured_on == CROSS_VALIDATION and (
+        left_out := len(splits.train) - len(evidence.held_out.samples)
+    ):
+        notice(f"The figures leave out {counted(left_out, 'sample')} that no fold could measure.")
+    if suspects:
+        notice(f"{counted(len(suspects), 'label')} may be wrong. report.html shows them.")
     evaluation = replace(evaluation, one_scene=survey.one_scene)
     method = trained.description
     if len(found.candidates) > 1 and not splits.test:
@@ -71,8 +73,9 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
         parity=exported.parity,
         device=str(trained.device),
         extras={
-            "headline": data.interpreter.headline(evaluation),
-            "understood": describe_data(data.dataset, data.input, type(data.interpreter)),
+            "headline": evaluation.headline,
+            "summary": evaluation.lines(),
+            "understood": describe_data(data.dataset, data.input, data.interpreter),
             **({} if trained.penalty is None else {"l2": trained.penalty}),
             **figures,
             **_column_weights(trained, decision, file.labels),

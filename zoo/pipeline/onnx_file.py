@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from zoo.errors import ZooError
 from zoo.exporting.convert import TOLERANCE, convert, difference
 from zoo.exporting.joining import join
+from zoo.fit.extra_inputs import Extras
 from zoo.fit.fitting import Trained
 from zoo.fit.networks import facts_of
 from zoo.fit.scorer import Scorer
@@ -34,50 +35,63 @@ class Exported(NamedTuple):
 
 
 class _Top(nn.Module):
-    """From the frozen boundary to the file's outputs."""
+    """From the frozen boundary, and any further inputs after it, to the file's outputs."""
 
-    def __init__(self, scorer: Scorer, decision: Decision) -> None:
+    def __init__(self, scorer: Scorer, extras: Extras, decision: Decision) -> None:
         super().__init__()
-        self.scorer, self.decision = scorer, decision
+        self.scorer, self.extras, self.decision = scorer, extras, decision
 
-    def forward(self, *boundary: Tensor) -> tuple[Tensor, ...]:
-        outputs, embedding, *midway = self.scorer(*boundary)
-        return *self.decision(outputs, embedding, boundary[0], *midway), embedding
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        first = inputs[: len(inputs) - len(self.extras.inputs)]
+        outputs, embedding, *midway = self.scorer(
+            *(each.clone() for each in first), *self.extras(inputs[len(first) :])
+        )
+        return *self.decision(outputs, embedding, first[0], *midway), embedding
 
 
 def export_onnx(trained: Trained, decision: Decision) -> Exported:
     """Join the input graph, the frozen body and the trained top. A file that disagrees with PyTorch is an error."""
     status("Exporting to ONNX, and checking the file against PyTorch.")
-    body, candidate, boundary = trained.body, trained.candidate, trained.body.boundary_example()
-    top = convert(_Top(_scorer(trained, body.cut.trainable), decision), boundary, "top")
+    body, candidate = trained.body, trained.candidate
+    extra_inputs, boundary = body.preprocessing.extras.inputs, body.boundary_example()
+    examples = [*boundary, *body.extras_example()]
+    top = convert(_top(trained, decision, body.cut.trainable), examples, "top")
     interpreter, licence = candidate.task.interpreter, facts_of(trained.network).licence
     metadata = Metadata(
-        interpreter.name, interpreter.labels, body.preprocessing.input, candidate.backbone, licence
+        interpreter.name,
+        interpreter.labels,
+        body.preprocessing.input,
+        candidate.backbone,
+        licence,
+        interpreter.details,
+        extra_inputs,
     )
-    outputs = dict(zip((*decision.output_names, "embedding"), top.run(*boundary), strict=True))
-    sources = {given.name: given.name.replace("top_input", "body_output") for given in top.model.graph.input}
+    outputs = dict(zip((*decision.output_names, "embedding"), top.run(*examples), strict=True))
+    names = [*(f"body_output_{index}" for index in range(len(boundary))), *extra_inputs]
+    sources = {f"top_input_{index}": name for index, name in enumerate(names)}
     content = join(metadata, body.onnx.model, top.model, outputs, sources=sources).SerializeToString()
     file = ModelFile(content, "cpu")
     return Exported(content, file, _parity(file, trained, decision))
 
 
-def _scorer(trained: Trained, part: nn.Module | None = None) -> Scorer:
-    return Scorer(trained.network, part, midway=trained.evidence.atypical is not None)
+def _top(trained: Trained, decision: Decision, part: nn.Module | None = None) -> _Top:
+    """Without `part`, it runs the whole network."""
+    scorer = Scorer(trained.network, part, midway=trained.evidence.atypical is not None)
+    return _Top(scorer, trained.body.preprocessing.extras, decision).eval()
 
 
 @torch.no_grad()
 def _parity(file: ModelFile, trained: Trained, decision: Decision) -> float:
     """Give real samples to the file, alone and in one batch, and to the whole network in PyTorch."""
     samples, model_input = trained.candidate.splits.train, file.metadata.input
-    batch, loaded = model_input.parity_batch(
-        [samples[i] for i in np.linspace(0, len(samples) - 1, _CHECKED_SAMPLES, dtype=int)]
-    )
-    inputs = trained.body.preprocessing(torch.from_numpy(_resized(model_input, batch, loaded)))
-    outputs, embedding, *midway = _scorer(trained).eval()(inputs.clone())
-    expected = (*decision(outputs, embedding, inputs, *midway), embedding)
+    samples = [samples[i] for i in np.linspace(0, len(samples) - 1, _CHECKED_SAMPLES, dtype=int)]
+    (batch, loaded), preprocessing = model_input.parity_batch(samples), trained.body.preprocessing
+    inputs = preprocessing(torch.from_numpy(_resized(model_input, batch, loaded)))
+    extras = dict(zip(preprocessing.extras.inputs, preprocessing.extras.read(samples), strict=True))
+    expected = _top(trained, decision)(inputs, *extras.values())
     worst = 0.0
     for count in (len(batch), 1):
-        actual = file.run(batch[:count])
+        actual = file.run(batch[:count], {name: values[:count].numpy() for name, values in extras.items()})
         gaps = {
             name: difference(actual[name], own[:count]) for name, own in zip(actual, expected, strict=True)
         }

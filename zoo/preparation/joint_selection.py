@@ -21,7 +21,7 @@ from zoo.progress import notice
 from zoo.recipe.settings import Recipe
 from zoo.runtime.metadata import Metadata
 from zoo.runtime.model_file import ModelFile
-from zoo.tasks.interpreter import interpreter_for
+from zoo.tasks.catalogue import interpreter_of
 from zoo.text import counted, some
 
 Versions: TypeAlias = tuple[Sample, ...]
@@ -119,7 +119,7 @@ def _readings(
         recipe = reading_recipe(own or next(iter(known), None), data, **settings)
         try:
             prepared = _reused(readings, recipe, file.metadata) or prepare(recipe, file.metadata)
-            splits = splits_to_try(prepared.dataset, split, recipe.source, file.labels)
+            splits = splits_to_try(prepared, split, recipe.source)
         except UsageError as error:
             raise UsageError(f"Reading the data for {name}: {error}") from error
         if reading.get("group") and not readings:
@@ -132,13 +132,16 @@ def _readings(
 
 def _reused(earlier: Sequence[_Reading], recipe: Recipe, model: Metadata) -> Data | None:
     """An earlier model's audit, if this model's would be the same."""
+    interpreter = interpreter_of(model)
     for each in earlier:
         if (
             each.recipe == recipe
             and _audited_terms(each.data.input) == _audited_terms(model.input)
-            and respelt(each.data.dataset, model.labels) is each.data.dataset
+            and (each.data.interpreter.columns, each.data.extra_inputs)
+            == (interpreter.columns, model.extra_inputs)
+            and respelt(each.data.dataset, interpreter.names) is each.data.dataset
         ):
-            return Data(each.data.survey, model.input, interpreter_for(model.task)(model.labels))
+            return replace(each.data, input=model.input, interpreter=interpreter)
     return None
 
 

@@ -3,25 +3,30 @@
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from zoo.data.audit.groups import check_groups, named_groups
 from zoo.data.audit.survey import Survey
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Dataset
+from zoo.data.sources.label_signs import check_classes
 from zoo.data.sources.labels import respelt
+from zoo.data.sources.tasks import Tasks, for_task, task_of
 from zoo.data.splits import capped
 from zoo.errors import UsageError
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.protocol import Input
 from zoo.inputs.rows import Rows
+from zoo.preparation.ports import Ports
 from zoo.preparation.reading import read_dataset
 from zoo.progress import status
 from zoo.recipe.settings import Recipe
+from zoo.runtime.extras import ExtraInputs, columns_of
 from zoo.runtime.metadata import Metadata
-from zoo.tasks.interpreter import DEFAULT_TASK, Interpreter, interpreter_for
-from zoo.text import counted
+from zoo.tasks.catalogue import interpreter_for, interpreter_of
+from zoo.tasks.interpreter import Interpreter
+from zoo.text import counted, some
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Data:
     survey: Survey
     input: Input
     interpreter: Interpreter
+    extra_inputs: ExtraInputs = field(default_factory=dict)
 
     @property
     def dataset(self) -> Dataset:
@@ -40,40 +46,91 @@ class Data:
     def digest(self) -> str:
         """A hash of the samples' contents, labels, groups and splits, wherever their files lie."""
         splits = [
-            [(sample.label, sample.group, self.survey.digest(sample).hex()) for sample in split]
+            [
+                (
+                    sample.label,
+                    sample.group,
+                    self.survey.digest(sample).hex(),
+                    *(sample.extras or {}).values(),
+                )
+                for sample in split
+            ]
             for split in self.dataset.splits.values()
         ]
         return hashlib.sha256(json.dumps(splits).encode()).hexdigest()
 
 
-def prepare(recipe: Recipe, model: Metadata | None = None, *, unlabelled: bool = False) -> Data:
-    """Read a recipe's data, say what was understood, and audit it.
+def prepare(
+    recipe: Recipe, model: Metadata | None = None, *, ports: Ports | None = None, unlabelled: bool = False
+) -> Data:
+    """Read a recipe's data, say what was understood, and audit it. `ports` are those of the caller's own network.
 
     With `model`, the data is put in that finished model's terms: its labels' spelling, its columns and its decoding.
     """
-    kind = interpreter_for(model.task if model else recipe.task or DEFAULT_TASK)
-    marks = model.input.decimal_marks if model and isinstance(model.input, Rows) else None
-    dataset = read_dataset(
-        recipe.data, recipe.dataset, label=recipe.label, like=recipe.reader, decimal_marks=marks
-    )
-    if model:
-        dataset = model.input.in_own_terms(respelt(dataset, model.labels))
-    elif recipe.task is None:
-        kind.check_labels(dataset, recipe.source)
+    ports = ports or Ports.of(recipe)
+    extra_inputs = model.extra_inputs if model else ports.extra_inputs(recipe)
+    dataset, task = _read_for(model, recipe) if model else read_for_training(recipe, ports)
+    if lacking := next(
+        (s for s in dataset.samples if (s.extras or {}).keys() < set(columns_of(extra_inputs))), None
+    ):
+        raise UsageError(
+            f"The network also takes {some(columns_of(extra_inputs))}, which {lacking.id} lacks. Give a list of "
+            "pictures with such columns."
+        )
+
+    def interpreter(dataset: Dataset) -> Interpreter:
+        return interpreter_of(model) if model else interpreter_for(task).for_training(dataset, recipe)
+
     if recipe.join_valid:
         dataset = replace(dataset, train=[*dataset.train, *dataset.valid], valid=())
     if limit := recipe.limit:
         dataset = dataset.with_splits(lambda split: capped(split, limit, recipe.seed))
     model_input = model.input if model else input_of(dataset, recipe)
-    status(describe_data(dataset, model_input, kind))
+    status(describe_data(dataset, model_input, interpreter(dataset)))
     group = _if_it_matches(recipe.group, dataset) if model else recipe.group
     survey, model_input = model_input.survey(
         dataset, group, settle=model is None, find_related=recipe.find_related, unlabelled=unlabelled
     )
-    if model:
-        return Data(survey, model_input, kind(model.labels))
-    check_groups(survey.dataset.train, group)
-    return Data(survey, model_input, kind.for_training(survey.dataset))
+    if not model:
+        check_groups(survey.dataset.train, group)
+    return Data(survey, model_input, interpreter(survey.dataset), extra_inputs)
+
+
+def read_for_training(recipe: Recipe, ports: Ports) -> tuple[Dataset, Tasks]:
+    (label, asked), inputs = ports.labels(recipe), columns_of(ports.extra_inputs(recipe))
+    try:
+        dataset = read_dataset(
+            recipe.data, recipe.dataset, label=label, like=recipe.reader, task=asked, inputs=inputs
+        )
+    except UsageError as error:
+        if not ports.outputs:
+            raise
+        raise UsageError(
+            f"The network's outputs, {some(list(ports.outputs))}, take a list's columns of those names. To train one "
+            f"alone, keep it with `set_outputs`. {error}"
+        ) from error
+    task = asked if isinstance(asked, str) else task_of(dataset)
+    if task == "classification" and not asked and isinstance(dataset.reader.get("label", ""), str):
+        check_classes(dataset, recipe.source)
+    for key in ("normal", "false_alarms") if task != "anomaly" else ():
+        if getattr(recipe, key):
+            raise UsageError(f"`{key}` is for anomaly detection. Give `--task anomaly` too.")
+    return for_task(dataset, task, recipe.source), task
+
+
+def _read_for(model: Metadata, recipe: Recipe) -> tuple[Dataset, Tasks]:
+    interpreter = interpreter_of(model)
+    dataset = read_dataset(
+        recipe.data,
+        recipe.dataset,
+        label=recipe.label,
+        like=({"label": interpreter.columns} if interpreter.columns else {}) | (recipe.reader or {}),
+        decimal_marks=model.input.decimal_marks if isinstance(model.input, Rows) else None,
+        task=interpreter.tasks,
+        inputs=columns_of(model.extra_inputs),
+    )
+    dataset = respelt(for_task(dataset, interpreter.tasks, recipe.source), interpreter.names)
+    return model.input.in_own_terms(dataset), interpreter.tasks
 
 
 def input_of(dataset: Dataset, recipe: Recipe) -> Input:
@@ -84,15 +141,15 @@ def input_of(dataset: Dataset, recipe: Recipe) -> Input:
     return Rows(tuple(dataset.columns), dataset.decimal_marks)
 
 
-def describe_data(dataset: Dataset, model_input: Input, kind: type[Interpreter]) -> str:
+def describe_data(dataset: Dataset, model_input: Input, interpreter: Interpreter) -> str:
     """The task, the splits, the reader, where the labels came from, and their counts."""
     sizes = {name: len(samples) for name, samples in dataset.splits.items() if samples}
     parts = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
-    text = f"{kind.name.capitalize()}: {counted(sum(sizes.values()), model_input.noun)}"
+    text = f"{interpreter.title}: {counted(sum(sizes.values()), model_input.noun)}"
     text += f" ({parts})" if sizes.keys() - {"train"} else ""
     text += f", read as {dataset.reader['name']!r}"
     text += f" and labelled by {dataset.labelled_by}." if dataset.labelled_by else "."
-    return f"{text} {kind.describe(dataset)}".rstrip()
+    return f"{text} {interpreter.describe(dataset)}".rstrip()
 
 
 def _if_it_matches(group: str | None, dataset: Dataset) -> str | None:

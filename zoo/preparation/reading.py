@@ -1,7 +1,7 @@
 """Chooses the dataset plugin for DATA, and reads DATA with it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 from zoo.data.samples import Dataset
 from zoo.data.sources.archives import is_archive
 from zoo.data.sources.labels import SPELLINGS, normalised
+from zoo.data.sources.tasks import Tasks
 from zoo.errors import UsageError, did_you_mean
 from zoo.options import Choice, Options
 from zoo.protocols import DatasetSpec
@@ -27,16 +28,19 @@ def read_dataset(
     data: str | os.PathLike[str] | None,
     choice: Choice | None = None,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     like: Mapping[str, Any] | None = None,
     decimal_marks: Mapping[str, str] | None = None,
+    task: Tasks | None = None,
+    inputs: Sequence[str] = (),
 ) -> Dataset:
     """Read DATA, which is a path or a dataset's name. With `choice`, that plugin reads the path.
 
     `label` names the label column. `like` and `decimal_marks` are a model's, from the `Dataset` that it
-    learnt from. They apply where they can, and `choice` and `label` win over them.
+    learnt from. They apply where they can, and `choice` and `label` win over them. A list's labels are read as `task`
+    needs them, if it is known, and its columns that `inputs` names become the samples' `extras`.
     """
-    like, marks = like or {}, decimal_marks or {}
+    like, marks, run = like or {}, decimal_marks or {}, {"task": task, "inputs": inputs}
     path = None if data is None else Path(data).expanduser()
     if path is not None and not path.exists():
         name = str(data)
@@ -49,18 +53,19 @@ def read_dataset(
         path, choice = None, choice if choice and choice.name == name else Choice(name=name)
     if choice is None and path is not None and (first := _models_reader(path, like)):
         with suppress(Exception):  # A plugin may fail in any way on data that it was not made for.
-            dataset = _read(path, first, label, like, marks)
+            dataset = _read(path, first, label, like, marks, run)
             if _comes_from(dataset, path):
                 return dataset
-    return _read(path, choice or _reader_of(path), label, like, marks)
+    return _read(path, choice or _reader_of(path), label, like, marks, run)
 
 
 def _read(
     path: Path | None,
     choice: Choice,
-    label: str | None,
+    label: str | Sequence[str] | None,
     like: Mapping[str, Any],
     decimal_marks: Mapping[str, str],
+    run: Mapping[str, Any],
 ) -> Dataset:
     spec: DatasetSpec = registry().find("datasets", choice.name).spec
     known = spec.options.model_fields
@@ -74,9 +79,11 @@ def _read(
         own = {key: value for key, value in settings.items() if key != SPELLINGS or key in known}
         options = spec.options.parse(own, f"dataset {choice.name!r}")
         if isinstance(options, Follower):
-            options = options.following(like, decimal_marks)
+            options = options.following({**like, **run}, decimal_marks)
         dataset = spec.factory(options, path)
         reader = {"name": choice.name, **settings, **dataset.reader}
+        if isinstance(options, Follower):
+            reader.pop("task", None)  # the recipe has it
         labelled_by = dataset.labelled_by or f"the dataset {choice.name!r}"
         return normalised(replace(dataset, reader=reader, labelled_by=labelled_by))
 

@@ -1,9 +1,10 @@
 """Which samples of some data a finished model is measured on. Nothing here imports torch."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,7 +21,6 @@ from zoo.progress import collected_notices, hushed, notice
 from zoo.recipe.files import resolve_recipe
 from zoo.recipe.settings import Recipe
 from zoo.runtime.model_file import ModelFile
-from zoo.text import some
 
 Audits: TypeAlias = dict[Hashable, Survey]
 """Surveys of given data together with training data, kept for other models that learnt from the same."""
@@ -52,7 +52,7 @@ def select(
     recipe = own if own and data is None else reading_recipe(own, data, **reading)
     prepared = prepare(recipe, file.metadata)
     dataset, covers = prepared.dataset, prepared.interpreter.covers
-    names = splits_to_try(dataset, split, recipe.source, file.labels)
+    names = splits_to_try(prepared, split, recipe.source)
     seen = seen_by(file, own, recipe, prepared)
     whole = not (dataset.valid or dataset.test)
     for name in names:
@@ -70,8 +70,9 @@ def reading_recipe(own: Recipe | None, data: str | os.PathLike[str] | None, **re
     return resolve_recipe(Recipe(**inherited), {"data": data, **reading})
 
 
-def splits_to_try(dataset: Dataset, split: str | None, source: str, labels: Sequence[str]) -> list[str]:
-    """The splits that a model with these labels could be measured on, best first. None at all is an error."""
+def splits_to_try(data: Data, split: str | None, source: str) -> list[str]:
+    """The splits that a model could be measured on, best first. None at all is an error."""
+    dataset = data.dataset
     names = [name for name in ([split] if split else ["test", "valid", "train"]) if dataset.splits.get(name)]
     if not names:
         reason = f" {dataset.skipped[-1].path}: {dataset.skipped[-1].reason}." if dataset.skipped else ""
@@ -79,12 +80,7 @@ def splits_to_try(dataset: Dataset, split: str | None, source: str, labels: Sequ
             f"{source} has no labelled {f'{split!r} ' if split else ''}samples that can be read.{reason} "
             "Use `zoo predict` for unlabelled ones."
         )
-    given = {sample.label for sample in dataset.splits[names[0]] if sample.label is not None}
-    if given and given.isdisjoint(labels):
-        raise UsageError(
-            f"None of the labels of {source} ({some(sorted(given))}) is one of the model's "
-            f"({some(labels)}). Labels are matched by name."
-        )
+    data.interpreter.check_labels(dataset.splits[names[0]], source)
     return names
 
 
@@ -106,12 +102,12 @@ def seen_by(
     """The prepared samples that a model has seen, in any form. `name` is what a notice calls the model."""
     survey = prepared.survey
     if not (own and (folder := ModelFolder(file.path.parent)).samples.is_file()):
-        return _presumed_seen(survey, recipe, own, name)
-    record = Record(folder)
-    seen = record.seen(survey)
-    if recipe.find_related and isinstance(prepared.input, Pictures) and not record.is_all_in(survey):
-        seen |= _related_to_own_data(survey, own, record, {} if audits is None else audits)
-    return seen
+        seen = _presumed_seen(survey, recipe, own, name)
+    else:
+        seen = (record := Record(folder)).seen(survey)
+        if recipe.find_related and isinstance(prepared.input, Pictures) and not record.is_all_in(survey):
+            seen |= _related_to_own_data(survey, own, record, {} if audits is None else audits)
+    return set(filterfalse(prepared.interpreter.only_measures, seen))
 
 
 def _related_to_own_data(given: Survey, own: Recipe, record: Record, audits: Audits) -> set[Sample]:
@@ -119,12 +115,19 @@ def _related_to_own_data(given: Survey, own: Recipe, record: Record, audits: Aud
     if not (own.data and Path(own.data).exists()):
         return set()
     samples = given.dataset.samples
-    key = id(given), Path(own.data).resolve(), own.model_dump_json(include={"dataset", "label", "reader"})
+    key = (
+        id(given),
+        Path(own.data).resolve(),
+        own.model_dump_json(include={"dataset", "label", "reader", "task"}),
+    )
     with hushed(True), collected_notices(), suppress(ZooError):
         if key not in audits:
-            read = read_dataset(own.data, own.dataset, label=own.label, like=own.reader)
+            read = read_dataset(own.data, own.dataset, label=own.label, like=own.reader, task=own.task)
             # Groups that the given data's own survey made are left behind.
-            numbered = [Sample(str(index), each.source, each.label) for index, each in enumerate(samples)]
+            numbered = [
+                Sample(str(index), each.source, each.label, targets=each.targets)
+                for index, each in enumerate(samples)
+            ]
             audits[key] = survey_pictures(
                 Dataset([*read.train, *read.valid], test=numbered), None, given.decoding, settle=False
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION, Stratify, hold_out
@@ -35,8 +36,8 @@ def split(
     With `refit`, the validation samples will be learnt in the end, so they never come from `valid`.
     """
     survey, dataset, covers = data.survey, data.dataset, data.interpreter.covers
-    train = list(filter(covers, dataset.train))
-    seen = survey.seen(train)
+    train = list(filter(data.interpreter.learns_from, dataset.train))
+    seen = set(filterfalse(data.interpreter.only_measures, survey.seen(train)))
     validating: list[Sample] = []
     if validation and not refit and has_spare_valid(data):
         validating = list(filter(covers, unseen(dataset.valid, seen, covers, "valid")))
@@ -54,7 +55,8 @@ def split(
 
     if validation and not validating:
         train, validating = hold_out(train, validation, seed, stratify)
-    return Splits(train, validating, test, measured_on)
+    measuring = filter(data.interpreter.only_measures, dataset.train)
+    return Splits(train, validating, [*test, *measuring], measured_on)
 
 
 def has_spare_valid(data: Data) -> bool:
@@ -78,6 +80,6 @@ def unseen(
         notice(
             f"The model has seen {len(samples) - len(kept):,} of the {counted(len(samples), 'sample')}"
             f"{f' in `{split}`' if split else ''}, or a copy, a related picture or a member of the same group."
-            f"{' The accuracy leaves them out.' if kept else ''}"
+            f"{' The figures leave them out.' if kept else ''}"
         )
     return kept if any(map(covers, kept)) else []

@@ -165,8 +165,13 @@ def _assign(data: dict[str, Any], key: str, value: Any) -> None:
         data[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
     else:
         inner = data.get(name) or {}
-        data[name] = dict(inner) if isinstance(inner, Mapping) else {"name": inner}
-        if name in ("layer_rates", "min_recall"):  # their keys are names, which may hold dots
+        data[name] = dict(inner) if isinstance(inner, Mapping) else {} if name == "task" else {"name": inner}
+        if name in (
+            "layer_rates",
+            "min_recall",
+            "task",
+            "inputs",
+        ):  # their keys are names, which may hold dots
             data[name][rest] = value
         else:
             _assign(data[name], rest, value)

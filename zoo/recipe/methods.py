@@ -1,4 +1,4 @@
-"""The two ways to fit weights, `Solve` and `Steps`, and the `[training]` table that chooses between them."""
+"""The ways to learn, `Solve`, `Remember` and `Steps`, and the `[training]` table that chooses among them."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -47,6 +47,12 @@ class Solve(Options):
     """The L2 strength. None chooses it by cross-validation."""
     largest_batch: PositiveInt | None = None
     """Of the frozen layers."""
+
+
+class Remember(Options):
+    """No weight is fitted. The features of good pictures' patches are kept, for new ones to be compared with."""
+
+    largest_batch: PositiveInt | None = None
 
 
 class _FixedSteps(Options):

@@ -23,7 +23,12 @@ from zoo.recipe.methods import Share, Training
 ENTRANT_KEYS = ("backbone", "size", "depths", "freeze")
 """The keys of a recipe that a search fills in for each candidate."""
 SEARCH_KEYS = ("budget", "candidates", "licences")
+_ColumnTask = Literal["classification", "multilabel", "regression"]
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping | Choice) else value)
+
+
+def _one_as_itself(value: Any) -> Any:
+    return next(iter(value), None) if isinstance(value, list | tuple) and len(value) < 2 else value
 
 
 def _read_bands(value: Any) -> Any:
@@ -50,12 +55,18 @@ class Recipe(Options):
     """A path, relative to the recipe file, or a dataset's name."""
     dataset: Choice | None = None
     """The plugin that reads `data`. By default it is chosen by what `data` looks like."""
-    label: str | None = None
-    """The column of a list or a table that holds the labels."""
+    label: Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_as_itself)] = None
+    """The column of a list or a table that holds the labels, or several."""
+    inputs: dict[str, Annotated[tuple[str, ...], _OneOrMore]] | None = None
+    """The columns that a network's further inputs take. By default each takes the one of its own name."""
     reader: dict[str, Any] | None = None
     """How the run's own data was read. Its options apply to other data wherever they can."""
-    task: Literal["classification"] | None = None
-    """Without it, labels that look like tags or measurements are refused."""
+    task: _ColumnTask | Literal["anomaly"] | dict[str, _ColumnTask] | None = None
+    """One for all, or one for each column. Without it, the labels must leave no doubt."""
+    normal: Annotated[tuple[str, ...], _OneOrMore] | None = None
+    """For anomaly detection, the classes of good pictures."""
+    false_alarms: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    """For anomaly detection, the share of good pictures that may be called anomalous."""
     bands: Annotated[tuple[PositiveInt, ...], BeforeValidator(_read_bands)] = ()
     """Three bands, as red, green and blue, or one, as grey."""
     page: PositiveInt | None = None

@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from zoo.data.pictures.bands import Trait
 from zoo.data.samples import Sample, Skipped
 from zoo.figures import thumbnails
-from zoo.figures.charts import COLOURS
+from zoo.figures.charts import COLOURS, learning_curves
 from zoo.inputs.pictures import Pictures
 from zoo.report.paths import Paths, without_folders
 from zoo.runtime.metadata import Metadata
 from zoo.runtime.model_file import ModelFile
-from zoo.tasks.interpreter import Evaluation, interpreter_for
+from zoo.tasks.catalogue import interpreter_of
+from zoo.tasks.evaluation import Evaluation
+from zoo.tasks.interpreter import Interpreter
 from zoo.tasks.results import Results
-from zoo.text import counted, percent, printable, span
+from zoo.text import counted, number, percent, printable, span
 
 _LONGEST_NAME = 100
 _LARGEST_DIAGRAM = 400_000
@@ -70,7 +72,7 @@ def run_page(
     )
 
 
-def evaluation_page(evaluation: Evaluation, metadata: Metadata, name: str) -> str:
+def evaluation_page(evaluation: Evaluation[Any], metadata: Metadata, name: str) -> str:
     """The page of a model's answers on some data."""
     return _render(
         "evaluation.html",
@@ -82,29 +84,39 @@ def evaluation_page(evaluation: Evaluation, metadata: Metadata, name: str) -> st
     )
 
 
-def _paths(evaluation: Evaluation, samples: Sequence[Sample] = (), skipped: Sequence[Skipped] = ()) -> Paths:
+def _paths(
+    evaluation: Evaluation[Any], samples: Sequence[Sample] = (), skipped: Sequence[Skipped] = ()
+) -> Paths:
     ids = [sample.id for sample in (*samples, *(answer.sample for answer in evaluation.answers))]
     return Paths(ids + [item.path for item in (*skipped, *evaluation.skipped)])
 
 
-def _render(template: str, evaluation: Evaluation, metadata: Metadata, **context: Any) -> str:
-    interpreter = interpreter_for(metadata.task)(metadata.labels)
-    package, names = interpreter.sections()
+def _render(template: str, evaluation: Evaluation[Any], metadata: Metadata, **context: Any) -> str:
     geometry = metadata.input.geometry if isinstance(metadata.input, Pictures) else None
-    page = (
-        _environment(package)
-        .get_template(template)
-        .render(
-            evaluation=evaluation,
-            headline=interpreter.headline(evaluation),
-            metadata=metadata,
-            geometry=geometry,
-            noun=metadata.input.noun,
-            thumbnails=partial(thumbnails.thumbnails, geometry=geometry),
-            **names | context,
+    shared = {
+        "metadata": metadata,
+        "geometry": geometry,
+        "noun": metadata.input.noun,
+        "thumbnails": partial(thumbnails.thumbnails, geometry=geometry),
+        "paths": context["paths"],
+    }
+
+    def macros_of(interpreter: Interpreter, own: Evaluation[Any]) -> object:
+        """Another task's parts of the page, for one of several outputs."""
+        package, names = interpreter.sections()
+        return (
+            _environment(package)
+            .get_template("sections.html")
+            .make_module(shared | names | {"evaluation": own})
+        )
+
+    package, names = interpreter_of(metadata).sections()
+    page = _environment(package).get_template(template)
+    return printable(
+        page.render(
+            shared | names | context, evaluation=evaluation, headline=evaluation.headline, macros_of=macros_of
         )
     )
-    return printable(page)
 
 
 @cache
@@ -121,11 +133,14 @@ def _environment(task_package: str) -> jinja2.Environment:
         "clipped": _clipped,
         "counted": counted,
         "name": _name,
+        "number": number,
         "percent": percent,
+        "python": repr,
+        "sureness": lambda share: ">99.9%" if share > 0.999 else percent(share),
         "span": span,
         "thousands": "{:,}".format,
     }
-    environment.globals |= {"colours": COLOURS, "zip": zip}
+    environment.globals |= {"colours": COLOURS, "learning_curves": learning_curves, "zip": zip}
     return environment
 
 

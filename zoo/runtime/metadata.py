@@ -1,9 +1,9 @@
 """What every exported file says about itself."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,9 +24,14 @@ class Metadata:
     backbone: str = ""
     licence: str = "unknown"
     """The licence of the backbone's weights."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What else the task must know, as plain data."""
+    extra_inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The columns that each input after the first takes."""
 
     def as_properties(self) -> dict[str, str]:
         structured = {"labels": self.labels, **self.input.as_properties()}
+        structured |= {key: dict(own) for key in ("details", "extra_inputs") if (own := getattr(self, key))}
         plain = {
             "zoo_format": str(FORMAT),
             "task": self.task,
@@ -54,6 +59,15 @@ class Metadata:
                     tuple(json.loads(stored["columns"])), json.loads(stored["decimal_marks"]), dtype
                 )
             labels = tuple(json.loads(stored["labels"]))
-            return cls(stored["task"], labels, model_input, stored["backbone"], stored["licence"])
+            details, extra_inputs = (json.loads(stored.get(key, "{}")) for key in ("details", "extra_inputs"))
+            return cls(
+                stored["task"],
+                labels,
+                model_input,
+                stored["backbone"],
+                stored["licence"],
+                details,
+                extra_inputs,
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise ZooError(f"The metadata of {name} is damaged ({error}). Copy it again.") from error

@@ -1,7 +1,7 @@
 """Runs an exported file on pictures or rows, whatever its task."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -19,11 +19,12 @@ from zoo.errors import UsageError, ZooError
 from zoo.model_folder.contents import MODEL_FILE, ModelFolder
 from zoo.parallel import ordered_map
 from zoo.resources import cpu_count
+from zoo.runtime.extras import extras_of, listed, stacked
 from zoo.runtime.metadata import Metadata
 from zoo.runtime.sessions import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session, run_session
 
 Given: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Sample
-"""A picture, a folder of pictures, or for a table model a row or a CSV file."""
+"""A picture, a folder of pictures, a table's row, or a CSV file of rows or of pictures with further inputs."""
 _LARGEST_BATCH = 256
 _BATCHES_PER_CORE = 4
 _INPUT_TYPES: dict[str, type[np.generic]] = {
@@ -45,6 +46,7 @@ class Outputs(NamedTuple):
 class _Loaded(NamedTuple):
     path: str
     values: NDArray[Any]
+    extras: dict[str, NDArray[Any]]
 
 
 class ModelFile:
@@ -103,31 +105,34 @@ class ModelFile:
             answered = ordered_map(partial(self._answer, self._one_core_session), chain(first, batches))
         yield from chain.from_iterable(answered)
 
-    def run(self, batch: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        """The file's own outputs for its own input."""
-        return self._run(self._session, batch)
+    def run(self, batch: NDArray[Any], extras: Mapping[str, NDArray[Any]] = {}) -> dict[str, NDArray[Any]]:
+        """The file's own outputs for its own inputs. `extras` are those after the first, by name."""
+        return self._run(self._session, batch, extras)
 
-    def _expand(self, inputs: Given | Iterable[Given]) -> Iterator[tuple[str, Any] | Skipped]:
-        """Each input's name and source, with folders and tables opened."""
+    def _expand(self, inputs: Given | Iterable[Given]) -> Iterator[Sample | Skipped]:
+        """With folders and tables opened."""
         rank = len(self.metadata.input.shape)
         single = inputs.ndim <= rank if isinstance(inputs, np.ndarray) else isinstance(inputs, str)
-        items = [inputs] if single or not isinstance(inputs, Iterable) else inputs
+        items: Iterable[Any] = [inputs] if single or not isinstance(inputs, Iterable) else inputs
         for position, item in enumerate(items):
             if isinstance(item, Sample):
-                yield item.id, item.source
-            elif isinstance(item, str | os.PathLike):
-                yield from self.metadata.input.sources(os.fspath(item))
+                yield item
+            elif not isinstance(item, str | os.PathLike):
+                yield Sample(str(position), item, None)
+            elif self.metadata.extra_inputs and Path(item).suffix.lower() in (".csv", ".tsv", ".txt"):
+                yield from listed(Path(item), self.metadata.extra_inputs)
             else:
-                yield str(position), item
+                for found in self.metadata.input.sources(os.fspath(item)):
+                    yield found if isinstance(found, Skipped) else Sample(*found, None)
 
-    def _load(self, item: tuple[str, Any] | Skipped) -> _Loaded | Skipped:
+    def _load(self, item: Sample | Skipped) -> _Loaded | Skipped:
         if isinstance(item, Skipped):
             return item
-        name, source = item
         try:
-            return _Loaded(name, self.metadata.input.load_for_file(name, source, fixed_size=self.fixed_size))
+            values = self.metadata.input.load_for_file(item.id, item.source, fixed_size=self.fixed_size)
+            return _Loaded(item.id, values, extras_of(item.id, item.extras, self.metadata.extra_inputs))
         except Unreadable as error:
-            return Skipped(name, error.reason)
+            return Skipped(item.id, error.reason)
 
     def _batched(self, items: Iterable[_Loaded | Skipped]) -> Iterator[list[_Loaded] | Skipped]:
         batch: list[_Loaded] = []
@@ -154,8 +159,10 @@ class ModelFile:
                 return open_session(self._source, "cpu", threads=1)
         return self._session
 
-    def _run(self, session: InferenceSession, batch: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        outputs = run_session(session, self.metadata.input.name, batch)
+    def _run(
+        self, session: InferenceSession, batch: NDArray[Any], extras: Mapping[str, NDArray[Any]]
+    ) -> dict[str, NDArray[Any]]:
+        outputs = run_session(session, self.metadata.input.name, batch, extras)
         if not all(np.isfinite(output).all() for output in outputs):
             raise ZooError(
                 f"{self.path} gives values that are not numbers (NaN). The file is damaged, or an input is far out of "
@@ -166,7 +173,9 @@ class ModelFile:
     def _answer(self, session: InferenceSession, batch: list[_Loaded] | Skipped) -> list[Outputs | Skipped]:
         if isinstance(batch, Skipped):
             return [batch]
-        outputs = self._run(session, np.stack([item.values for item in batch]))
+        outputs = self._run(
+            session, np.stack([item.values for item in batch]), stacked([item.extras for item in batch])
+        )
         return [
             Outputs(item.path, {name: values[row] for name, values in outputs.items()})
             for row, item in enumerate(batch)

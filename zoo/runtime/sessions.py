@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
@@ -45,11 +45,14 @@ def open_session(
 
 
 def run_session(
-    session: onnxruntime.InferenceSession, name: str, batch: NDArray[Any]
+    session: onnxruntime.InferenceSession,
+    name: str,
+    batch: NDArray[Any],
+    extras: Mapping[str, NDArray[Any]] = {},
 ) -> Sequence[NDArray[Any]]:
     # Not through IO binding, whose copy to a GPU may still be under way when another thread's stream reads it.
     try:
-        return session.run(None, {name: np.ascontiguousarray(batch)})
+        return session.run(None, {name: np.ascontiguousarray(batch), **extras})
     except Exception as error:  # onnxruntime's errors share no base class
         if CUDA not in session.get_providers():
             raise

@@ -1,14 +1,16 @@
 """Chooses among candidates by their held-out losses, and allows for that choice in the headline."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from zoo.data.audit.groups import sharing
 from zoo.data.samples import Sample
 from zoo.data.splits import folds
-from zoo.tasks.interpreter import Evaluation
+from zoo.tasks.evaluation import Evaluation
 from zoo.tasks.results import CandidateRecord
 from zoo.tasks.task import Task
 
@@ -35,7 +37,7 @@ class Trial:
     record: CandidateRecord
     losses: Losses
     """Of its held-out samples. Empty if it was stopped early, and then it can't be chosen."""
-    evaluation: Evaluation | None
+    evaluation: Evaluation[Any] | None
     is_solved: bool = True
     """A solved head is the simpler kind, and is measured on all the samples."""
     repeats: int | None = None
@@ -51,14 +53,24 @@ def loss_ratio(challenger: Losses, holder: Losses) -> float:
 
 
 def wins_clearly(challenger: Losses, holder: Losses, without: Collection[Sample] = ()) -> bool:
-    """A paired comparison on the samples that both held out. A group's samples count as one."""
-    gains, total = defaultdict[Hashable, float](float), 0.0
-    for sample, loss in challenger.items():
-        if sample in holder and sample not in without:
-            gains[sample.group or sample] += holder[sample] - loss
-            total += holder[sample]
-    gain, error = sum(gains.values()), math.hypot(*gains.values())
-    return gain > max(_TUNING.standard_errors * error, _TUNING.least_gain * total)
+    """A paired comparison on the samples that both held out. A group's samples count as one.
+
+    If one of them held out more, those show how lucky it was on the shared ones, and the gain is corrected for that
+    (the regression estimator of survey sampling).
+    """
+    if not (shared := [sample for sample in challenger if sample in holder and sample not in without]):
+        return False
+    held, challenged = (np.array([own[sample] for sample in shared]) for own in (holder, challenger))
+    wider, sign = (holder, 1) if len(holder) >= len(challenger) else (challenger, -1)
+    usual = [loss for sample, loss in wider.items() if sample not in without]
+    gains, luck, doubt = held - challenged, (held if sign > 0 else challenged) - np.mean(usual), 0.0
+    if len(usual) > len(shared) and luck.var() > 0:
+        slope = np.clip(sign * np.mean((luck - luck.mean()) * gains) / luck.var(), 0, 1)
+        gains, doubt = gains - sign * slope * luck, slope * np.std(usual) * len(shared) / len(usual) ** 0.5
+    sums = [gains[members].sum() for members in sharing(sample.group or sample for sample in shared)]
+    return bool(
+        gains.sum() > max(_TUNING.standard_errors * math.hypot(*sums, doubt), _TUNING.least_gain * held.sum())
+    )
 
 
 def choose(trials: Sequence[Trial], without: Collection[Sample] = ()) -> int:
@@ -95,7 +107,7 @@ def stand_ins(trials: Sequence[Trial], winner: int, task: Task, seed: int) -> di
         position = choose(trials, part)
         chosen |= {sample: position if sample in trials[position].losses else winner for sample in part}
     evaluations = {position: trial.evaluation for position, trial in enumerate(trials) if trial.evaluation}
-    marks = {position: task.interpreter.marks(own) for position, own in evaluations.items()}
+    marks = {position: own.marks() for position, own in evaluations.items()}
     shared = [sample for sample in samples if sample in marks[0]]
     if winner and sum(marks[chosen[sample]][sample].merit - marks[0][sample].merit for sample in shared) < 0:
         chosen |= dict.fromkeys(shared, 0)

@@ -2,18 +2,24 @@
 
 from dataclasses import dataclass
 
+from zoo.data.pictures.geometry import shaped
 from zoo.errors import UsageError
+from zoo.fit.candidate import task_for
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.protocol import Input
 from zoo.options import Choice
+from zoo.preparation.prepare import Data
 from zoo.progress import notice
 from zoo.protocols import BackboneSpec
 from zoo.recipe.files import updated
 from zoo.recipe.settings import ENTRANT_KEYS, Entrant, Recipe
 from zoo.registry import registry
+from zoo.tasks.task import Task
 from zoo.text import some
 
 _SMALL_NETWORK = "mobilenetv3"
+_DETAILED_FROZEN, _DETAILED_TUNED = (168, 168), (128, 256)
+"""For a task that needs detail, the least and the most sides that are given to `shaped`."""
 _FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
 """The keys of `[training]` that leave the search open."""
 
@@ -30,9 +36,10 @@ class Ladder:
     """Whether the recipe gave the candidates. Then none is passed over for being unlikely to win."""
 
 
-def ladder_for(recipe: Recipe, model_input: Input, *, has_own_network: bool) -> Ladder | None:
+def ladder_for(recipe: Recipe, data: Data, *, has_own_network: bool) -> Ladder | None:
     """None where the recipe says what to train."""
-    if named := _settings_that_settle(recipe, model_input, has_own_network):
+    task = task_for(recipe, data)
+    if named := _settings_that_settle(recipe, data.input, task, has_own_network):
         if recipe.candidates:
             raise UsageError(
                 f"`candidates` asks for a search, and {named} rules it out. Give one or the other."
@@ -41,7 +48,7 @@ def ladder_for(recipe: Recipe, model_input: Input, *, has_own_network: bool) -> 
             if getattr(recipe, key):
                 notice(f"`{key}` has no effect: with {named} there is no search.")
         return None
-    ladder = _listed(recipe) if recipe.candidates else _built_in(recipe, model_input.default_backbone)
+    ladder = _listed(recipe) if recipe.candidates else _built_in(recipe, data, task)
     starts, following, further = (
         tuple(_at_size(entrant, recipe) for entrant in entrants if _is_allowed(entrant, recipe))
         for entrants in (ladder.starts, ladder.next, ladder.further)
@@ -66,7 +73,9 @@ def without_search(recipe: Recipe) -> Recipe:
     return updated(recipe, {"budget": None, "candidates": (), "licences": ()})
 
 
-def _settings_that_settle(recipe: Recipe, model_input: Input, has_own_network: bool) -> str:
+def _settings_that_settle(recipe: Recipe, model_input: Input, task: Task, has_own_network: bool) -> str:
+    if not task.default_head:
+        return "anomaly detection"
     if has_own_network:
         return "`network`"
     if not isinstance(model_input, Pictures):
@@ -84,16 +93,18 @@ def _listed(recipe: Recipe) -> Ladder:
     return Ladder(recipe.candidates[:1], recipe.candidates[1:], is_listed=True)
 
 
-def _built_in(recipe: Recipe, backbone: str) -> Ladder:
-    default, small = Choice(name=backbone), Choice(name=_SMALL_NETWORK)
-    following = (
-        Entrant(backbone=small, size=128, freeze="none", cost=4),
-        Entrant(backbone=default, depths=4),
-    )
+def _built_in(recipe: Recipe, data: Data, task: Task) -> Ladder:
+    default, small = Choice(name=data.input.default_backbone), Choice(name=_SMALL_NETWORK)
+    first, tuned = Entrant(backbone=default), Entrant(backbone=small, size=128, freeze="none", cost=4)
+    if task.habits.needs_detail:
+        shape = data.survey.typical_size
+        first = first.model_copy(update={"size": shaped(shape, _DETAILED_FROZEN, 14)})
+        tuned = tuned.model_copy(update={"size": shaped(shape, _DETAILED_TUNED, 16), "cost": 12})
+    following = (tuned, first.model_copy(update={"depths": 4}))
     if not recipe.budget:
-        return Ladder((Entrant(backbone=default),), following)
+        return Ladder((first,), following)
     starts = (
-        Entrant(backbone=default),
+        first,
         Entrant(backbone=default, size=112, cost=0.45),
         Entrant(backbone=small, size=160, depths=4, cost=0.15),
         Entrant(backbone=small, size=96, cost=0.05),

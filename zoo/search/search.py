@@ -30,8 +30,8 @@ from zoo.search.clock import Clock
 from zoo.search.journal import Journal
 from zoo.search.ladder import Ladder, ladder_for, without_search
 from zoo.search.planner import Plan, Planner, assembled, journal_name
+from zoo.tasks.evidence import Scores
 from zoo.tasks.results import CandidateRecord
-from zoo.tasks.task import Scores
 from zoo.text import counted
 
 
@@ -80,7 +80,7 @@ class Search:
         self, recipe: Recipe, data: Data, own_network: nn.Module | None, device: Device, clock: Clock
     ) -> None:
         self._recipe, self._data, self._device, self._has_budget = recipe, data, device, clock.has_budget
-        self._ladder = ladder_for(recipe, data.input, has_own_network=own_network is not None)
+        self._ladder = ladder_for(recipe, data, has_own_network=own_network is not None)
         if self._ladder:
             self._first = assembled(self._ladder.starts[0], recipe, data)
         else:

@@ -137,7 +137,10 @@ def standings(contenders: Sequence[Contender], samples: Sequence[Sample]) -> lis
     intersection-union test.
     """
     merits = np.array([[mark.merit for mark in each.marks] for each in contenders], np.float64)
-    leader, groups = int(merits.sum(1).argmax()), [sample.group or sample for sample in samples]
+    parts = np.array(
+        [[mark.merit if mark.part is None else mark.part for mark in each.marks] for each in contenders]
+    )
+    leader, groups = int(parts.sum(1).argmax()), [sample.group or sample for sample in samples]
     return [
         Standing(
             each.model,
@@ -146,7 +149,9 @@ def standings(contenders: Sequence[Contender], samples: Sequence[Sample]) -> lis
             each.megabytes,
             wins=int((lead < 0).sum()),
             losses=int((lead > 0).sum()),
-            p_value=None if index == leader else min(1.0, len(contenders) * sign_flip_p_value(lead, groups)),
+            p_value=None
+            if index == leader
+            else min(1.0, len(contenders) * sign_flip_p_value(parts[leader] - parts[index], groups)),
         )
         for index, (each, lead) in enumerate(zip(contenders, merits[leader] - merits, strict=True))
     ]

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from zoo.data.audit.survey import Sets, Survey
 from zoo.data.samples import Sample, Skipped
 from zoo.inputs.pictures import Pictures
 from zoo.runtime.metadata import Metadata
+from zoo.tasks.evaluation import Epoch, Evaluation, Suspect
 from zoo.tasks.marks import Score
-
-if TYPE_CHECKING:
-    from zoo.tasks.interpreter import Epoch, Evaluation
 
 
 @dataclass(frozen=True)
@@ -24,13 +22,12 @@ class Audit:
     duplicates: Sets = ()
     conflicts: Sets = ()
     leaks: Sets = ()
-    suspects: Evaluation | None = None
-    """The model's answers for the samples whose labels are probably wrong."""
+    suspects: Sequence[Suspect] = ()
     related: Sets = ()
     notices: Sequence[str] = ()
 
     @classmethod
-    def of(cls, survey: Survey, suspects: Evaluation | None, notices: Sequence[str] = ()) -> Self:
+    def of(cls, survey: Survey, suspects: Sequence[Suspect], notices: Sequence[str] = ()) -> Self:
         sets = survey.duplicates, survey.conflicts, survey.leaks
         return cls(survey.dataset.skipped, *sets, suspects, survey.related, notices)
 
@@ -40,7 +37,7 @@ class Audit:
             "unreadable": [asdict(item) for item in self.unreadable],
             **{name: [[sample.id for sample in members] for members in own] for name, own in sets.items()},
             "notices": list(self.notices),
-            "suspect_labels": self.suspects.as_suspects() if self.suspects else [],
+            "suspect_labels": [suspect.as_dict() for suspect in self.suspects],
         }
 
 
@@ -75,7 +72,7 @@ class Results:
     metadata: Metadata
     train: Sequence[Sample]
     """The samples that the weights were fitted on."""
-    evaluation: Evaluation
+    evaluation: Evaluation[Any]
     """The headline figures. Its `split` says what they were measured on."""
     method: str
     """How the samples were split and the weights fitted, in a sentence or two."""
@@ -107,7 +104,9 @@ class Results:
             "audit": self.audit.as_dict(),
             "notices": list(self.notices),
             "candidates": [record.as_dict() for record in self.candidates],
-            "epochs": [asdict(epoch) for epoch in self.epochs],
+            "epochs": [
+                asdict(epoch) | {"score": epoch.score and epoch.score.as_dict()} for epoch in self.epochs
+            ],
             "kept_epoch": self.kept_epoch,
             "parity": self.parity,
             "device": self.device,

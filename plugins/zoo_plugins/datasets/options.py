@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator
 
@@ -13,13 +13,17 @@ from zoo.options import Options
 
 # These answer a question that the data raised.
 _ANSWERS = ("labels", "layout", "lone", "masks", "na", "spellings", "strays")
+_OF_THE_RUN = ("task", "inputs")
+"""These hints are no options: the task, or each column's, and the columns of a network's further inputs."""
 
 
 class ListOptions(Options):
     reader: ClassVar[str] = "list"
 
-    label: str | None = Field(default=None, coerce_numbers_to_str=True)
-    """The label column's name. With no header, columns are called `column 1`, `column 2` and so on."""
+    label: Annotated[str, Field(coerce_numbers_to_str=True)] | tuple[str, ...] | None = None
+    """The label column's name, or several. With no header, columns are called `column 1`, `column 2` and so on."""
+    separator: str | None = None
+    """What stands between the tags of one cell. It is detected if not given."""
     split: str | None = Field(default=None, coerce_numbers_to_str=True)
     """The column that says train, valid or test."""
     encoding: str | None = None
@@ -51,6 +55,7 @@ class ListOptions(Options):
         # `labels` also overrules and demands lists, which is more than other data should be held to.
         answers = {key: usable[key] for key in _ANSWERS if key in usable and key != "labels"}
         options = self.model_copy(update=answers | self.answers())
+        usable |= {key: like[key] for key in _OF_THE_RUN if like.get(key)}
         options._hints = self._hints | usable | ({"decimal_marks": decimal_marks} if decimal_marks else {})
         return options
 
@@ -64,6 +69,12 @@ class ListOptions(Options):
     def hint(self, key: str) -> Any:
         """An option's value for other data, which holds here if it fits. None if there is none."""
         return self._hints.get(key)
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The label columns that the user named, or else those of the model's data."""
+        names = self.label or self.hint("label") or ()
+        return (names,) if isinstance(names, str) else tuple(names)
 
     def answers(self) -> dict[str, Any]:
         return {key: value for key in _ANSWERS if (value := getattr(self, key, None)) is not None}

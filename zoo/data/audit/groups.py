@@ -116,16 +116,18 @@ def bursts(
         else:
             runs.append([index])
 
-    totals = Counter(sample.label for sample in train)
+    totals = Counter(sample.class_name for sample in train)
     whole, stretches = [], []
     for run in runs:
         shots = [index for index in run if index < len(train)]
-        held = Counter(train[index].label for index in shots)
+        held = Counter(train[index].class_name for index in shots)
         filled = {label for label, n in held.items() if n > _MOST_OF_A_CLASS * totals[label]}
         if len(shots) >= _LONG_RUN and (cut := {label for label in filled if held[label] >= _STRETCHES}):
-            for places in sharing(train[i].label if train[i].label in cut else None for i in shots):
+            for places in sharing(
+                (train[i].class_name,) if train[i].class_name in cut else None for i in shots
+            ):
                 stretches += _stretches([shots[place] for place in places], times)
-            run = [index for index in run if index >= len(train) or train[index].label not in cut]
+            run = [index for index in run if index >= len(train) or train[index].class_name not in cut]
         if len({digests[index] for index in run}) > 1:
             whole.append(run)
     return whole, stretches
@@ -147,7 +149,7 @@ def _stretches(run: list[int], times: Sequence[float]) -> list[list[int]]:
 def check_groups(train: Sequence[Sample], by: str | None) -> None:
     groups = defaultdict(list)
     for sample in train:
-        groups[sample.label].append(sample.group)
+        groups[sample.class_name].append(sample.group)
     if by and len(train) > 1 and len({sample.group for sample in train}) == 1:
         raise UsageError(
             f"--group {by!r} puts all the training samples in one group, which can't be split. "

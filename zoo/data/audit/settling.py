@@ -38,7 +38,7 @@ def settled_decoding(asked: Decoding, train: Sequence[Sample], signatures: Signa
     deep = ~np.isnan(signatures["extent"][:, 0])
     if deep.sum() <= _COMMON * len(signatures):
         return asked
-    classes = sharing((sample.label,) if own else None for sample, own in zip(train, deep, strict=True))
+    classes = sharing((sample.class_name,) if own else None for sample, own in zip(train, deep, strict=True))
     black, white = fitted_range(*(signatures["extent"][members] for members in classes))
     return replace(asked, deep=True, black=black, white=white)
 

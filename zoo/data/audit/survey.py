@@ -89,7 +89,7 @@ def survey_pictures(
         dataset = _without(dataset, reasons)
         readable = [index for index in range(len(given)) if given[index] not in reasons]
         samples, scanned = dataset.samples, scanned.at(readable)
-        copies, (versions, one_scene) = look_alikes(scanned, [sample.label for sample in samples], store)
+        copies, (versions, one_scene) = look_alikes(scanned, [sample.class_name for sample in samples], store)
 
     signatures, place = scanned.signatures, {index: position for position, index in enumerate(readable)}
     named = [[place[index] for index in members if index in place] for members in named]
@@ -99,7 +99,7 @@ def survey_pictures(
         notice(f"Only the first page or frame is used of {counted(len(paged), 'picture')}: {names}.")
     return replace(
         _survey(dataset, scanned.digests, named, copies, versions + exported_versions(samples), *shots),
-        one_scene=sorted(map(str, {*one_scene, *(samples[members[0]].label for members in shots[1])})),
+        one_scene=sorted(map(str, {*one_scene, *(samples[members[0]].class_name for members in shots[1])})),
         decoding=decoding,
         traits=Trait(int(np.bitwise_or.reduce(signatures["traits"]))),
         typical_size=_typical_size(signatures[: len(dataset.train) or None]),

@@ -13,6 +13,8 @@ from zoo.data.pictures.decode import Picture, read
 
 _PARTS = 10_000
 """A region's edges are rounded to this many parts, so that every runtime finds them in whole numbers."""
+_LONGEST = 8
+"""A size that follows a picture's shape is at most so many times as long as it is wide."""
 _DRAFT_MARGIN = 1.4
 """A JPEG is decoded at no less than this many times the size needed, which keeps it close to a full decode."""
 
@@ -96,3 +98,10 @@ def _proportioned(shape: Any, bounds: Any) -> Any:
     """Each side of `shape`, rounded, if the other side were scaled to its bound."""
     other = shape[::-1]
     return (shape * bounds[::-1] + other // 2) // other
+
+
+def shaped(picture: tuple[int, int], sides: tuple[int, int], step: int) -> tuple[int, int]:
+    """A picture's width and height, in whole steps, scaled to an area between those of two squares."""
+    side = max(sides[0], min(sides[1], math.isqrt(math.prod(picture))))
+    stretch = min(_LONGEST, max(1 / _LONGEST, picture[0] / picture[1] if all(picture) else 1)) ** 0.5
+    return step * round(side * stretch / step), step * round(side / stretch / step)

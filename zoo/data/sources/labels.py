@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from zoo.data.samples import Dataset, Sample
-from zoo.data.sources.names import class_name, meaning
+from zoo.data.samples import Dataset, Sample, Target, names_of
+from zoo.data.sources.names import LABEL, class_name, meaning
 from zoo.errors import UsageError
 from zoo.text import some
 
@@ -37,17 +37,17 @@ def normalised(dataset: Dataset) -> Dataset:
     if not clashes:
         return dataset
     if SPELLINGS in dataset.reader:
-        usual = Counter(sample.label for sample in dataset.samples)
+        usual = Counter(name for sample in dataset.samples for name in sample.names)
         return respelt(dataset, _labels(dataset) - _rarer(clashes, usual))
     raise _clash(dataset, clashes)
 
 
-def _rarer(clashes: Iterable[list[str]], counts: Mapping[str | None, int]) -> set[str]:
+def _rarer(clashes: Iterable[list[str]], counts: Mapping[str, int]) -> set[str]:
     return {label for alike in clashes for label in sorted(alike, key=counts.__getitem__, reverse=True)[1:]}
 
 
 def _clash(dataset: Dataset, clashes: Sequence[list[str]]) -> UsageError:
-    examples = {sample.label: sample.id for sample in dataset.samples}
+    examples = {name: sample.id for sample in dataset.samples for name in sample.names}
     first = " and ".join(f"{label!r} (as in {examples[label]})" for label in clashes[0][:3])
     others = some([" and ".join(map(repr, alike)) for alike in clashes[1:]], 3)
     option = f"--dataset {dataset.reader['name']}:{SPELLINGS}"
@@ -58,7 +58,7 @@ def _clash(dataset: Dataset, clashes: Sequence[list[str]]) -> UsageError:
 
 
 def _labels(dataset: Dataset) -> set[str]:
-    return {sample.label for sample in dataset.samples if sample.label is not None}
+    return names_of(dataset.samples)
 
 
 def _by_meaning(labels: Iterable[str]) -> dict[str, list[str]]:
@@ -76,12 +76,19 @@ def _spellings(labels: set[str], classes: set[str]) -> dict[str, str]:
 
 
 def _relabelled(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
-    new: dict[str | None, str] = {old: name for old, name in names.items() if name != old}
-    return (
-        _changed(dataset, lambda s: replace(s, label=new[s.label]) if s.label in new else s)
-        if new
-        else dataset
-    )
+    new = {old: name for old, name in names.items() if name != old}
+
+    def renamed(target: Target) -> Target:
+        if isinstance(target, frozenset):
+            return frozenset(new.get(tag, tag) for tag in target)
+        return new.get(target, target) if isinstance(target, str) else target
+
+    def relabelled(sample: Sample) -> Sample:
+        if sample.targets:
+            return sample.with_targets({column: renamed(own) for column, own in sample.targets.items()})
+        return replace(sample, label=new[sample.label]) if sample.label in new else sample
+
+    return _changed(dataset, relabelled) if new else dataset
 
 
 def _changed(dataset: Dataset, change: Callable[[Sample], Sample]) -> Dataset:
@@ -94,25 +101,39 @@ def _as_text(sample: Sample) -> Sample:
     plain = type(sample.id) is str and type(sample.label) in _TEXT and type(sample.group) in _TEXT
     if plain and (not fields or _TEXT.issuperset(map(type, fields.values()))):
         return sample
-    return replace(
+    label = _unwrapped(sample.label)
+    sample = replace(
         sample,
         id=str(sample.id),
-        label=_label_text(sample.label, sample),
         group=_text(sample.group),
         fields={name: _text(value) or "" for name, value in fields.items()} or None,
     )
+    if isinstance(label, Mapping) and label:
+        return sample.with_targets({str(column): _target(own, sample) for column, own in label.items()})
+    if isinstance(label, Collection) and not isinstance(label, str):
+        return sample.with_targets({LABEL: _target(label, sample)})
+    return replace(sample, label=None if label is None else _name(label, sample))
 
 
-def _label_text(label: object, sample: Sample) -> str | None:
-    value = _unwrapped(label)
-    if (isinstance(value, Collection) and not isinstance(value, str)) or (
-        value is not None and not _text(value)
-    ):
+def _target(given: object, sample: Sample) -> Target:
+    value = _unwrapped(given)
+    if isinstance(value, Collection) and not isinstance(value, str):
+        if not all(isinstance(tag, str) and tag for tag in value):  # [0, 1] could be ids, flags or numbers
+            raise UsageError(
+                f"The sample {sample.id} has the label {value!r}. Give tags as a list of their names, and numbers as "
+                "a mapping from their names."
+            )
+        return frozenset(map(str, value))
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return float(value) if is_number else _name(value, sample)  # type: ignore[arg-type]
+
+
+def _name(value: object, sample: Sample) -> str:
+    if not (text := _text(value)):
         raise UsageError(
-            f"The sample {sample.id} has the label {value!r}. A label is one class: a name or a whole number. "
-            "Several labels for a sample are not supported yet."
+            f"The sample {sample.id} has the label {value!r}, which is neither a name nor a number."
         )
-    return _text(value)
+    return text
 
 
 def _text(value: object) -> str | None:

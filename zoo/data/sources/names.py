@@ -6,6 +6,8 @@ from functools import lru_cache
 
 STRAY = "-1"
 """The label of a sample that belongs to no class."""
+LABEL = "label"
+"""Stands for the name of a column, where labels come from none."""
 
 LABEL_COLUMNS = (
     *("label", "labels", "labelname", "classname", "class", "classlabel", "classid", "target", "category"),
@@ -13,6 +15,9 @@ LABEL_COLUMNS = (
 )
 """What a label column is usually called, likeliest first."""
 
+_NORMAL = set(
+    "0 false good healthy nominal normal ok okay pass passed defectfree nodefect nondefective".split()
+)
 _SPLITS = {
     "train": "train|training|trn",
     "valid": "val|valid|validate|validation|dev|public_?test",
@@ -48,6 +53,11 @@ def meaning(label: str) -> str:
     return re.sub(
         r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])|(?<=[^\W\d_])[ _]+(?=\d)|(?<=\d)[ _]+(?=[^\W\d_])", "", text
     )
+
+
+def is_normal(label: str) -> bool:
+    """Whether a class is named as good parts usually are."""
+    return meaning(label) in _NORMAL
 
 
 def words(name: str) -> list[str]:

@@ -35,6 +35,14 @@ def is_number(cell: str) -> bool:
     return any(form.fullmatch(cell) for form in _FORMS.values()) or cell.lower() in _TRUTH
 
 
+def number_in(text: str) -> float:
+    """NaN if it is no number. A point is the decimal mark, where it can be."""
+    readings = (
+        float(text.translate(_TO_PYTHON[mark])) for mark, form in _FORMS.items() if form.fullmatch(text)
+    )
+    return next(readings, math.nan)
+
+
 def decimal_marks_of(
     columns: Sequence[Column], delimiter: str, stored: Mapping[str, str]
 ) -> list[str | None]:
@@ -83,7 +91,7 @@ def _value(cell: str, mark: str | None, sheet: Sheet, column: Column) -> float:
         problem = (
             f"could be {min(readings):g} or {max(readings):g}. "
             "Save it with four decimal places and no thousands separators, or name the decimal mark for "
-            "training, as in `--dataset table:decimal=,`"
+            "training, as in `--dataset table:decimal=,` or `--dataset list:decimal=,`"
         )
     elif readings:
         if abs(value := readings.pop()) <= _LARGEST:

@@ -53,6 +53,7 @@ class Sheet:
     columns: list[Column]
     lines: list[int]
     skipped: list[Skipped]
+    delimiter: str = ","
 
     def place(self, index: int) -> str:
         return f"{self.shown}:{self.lines[index]}"

@@ -39,13 +39,14 @@ class Batches:
         self.raw = raw or not features.body.has_weights
         self.samples, self.targets = samples, targets
         self._features, self._preprocessing, self._device = features, features.body.preprocessing, device
+        self._beside = (*self._preprocessing.extras(self._preprocessing.extras.read(samples)), targets)
         self._bytes_each = self._preprocessing.blank(1).nbytes if self.raw else features.bytes_each
         total = self._bytes_each * len(samples)
         with Store() as store:
             self._keep = not self.raw and store.fits(total)
         self._resident: tuple[Tensor, ...] | None = None
         if distributed.from_main(lambda: total <= memory_budget()):
-            self._resident = (*self._load(samples, quiet=quiet, together=True), targets)
+            self._resident = (*self._load(samples, quiet=quiet, together=True), *self._beside)
             if self._device.is_cuda and total <= torch.cuda.mem_get_info()[0] // 4:
                 self._resident = tuple(part.to(self._device.torch_device) for part in self._resident)
         elif not self.raw and not self._keep and not quiet:
@@ -69,7 +70,7 @@ class Batches:
         return order.tensor_split(max(1, count))
 
     def load(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, ...]]:
-        """The samples of each batch of indices, on the device. The last tensor of each is its targets."""
+        """The samples of each batch of indices, on the device. Further inputs come last but for the targets."""
         if self._resident:
             for indices in (
                 torch.cat(list(batches)).to(self._resident[0].device).split(list(map(len, batches)))
@@ -86,7 +87,7 @@ class Batches:
     def _block(self, batches: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
         indices = torch.cat(list(batches))
         samples = [self.samples[index] for index in indices.tolist()]
-        parts = (*self._load(samples, quiet=True, together=False), self.targets[indices])
+        parts = (*self._load(samples, quiet=True, together=False), *(part[indices] for part in self._beside))
         return list(zip(*(part.split([len(batch) for batch in batches]) for part in parts), strict=True))
 
     def _load(self, samples: Sequence[Sample], *, quiet: bool, together: bool) -> tuple[Tensor, ...]:

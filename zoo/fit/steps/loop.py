@@ -25,8 +25,9 @@ from zoo.fit.steps.optimizer import make_optimizer, rate_factor
 from zoo.graph.network import Network
 from zoo.progress import bar, notice, status
 from zoo.recipe.methods import Steps
-from zoo.tasks.interpreter import Epoch
-from zoo.tasks.task import Objective, Scores
+from zoo.tasks.evaluation import Epoch
+from zoo.tasks.evidence import Scores
+from zoo.tasks.task import Objective
 
 _STEPS_BETWEEN_CHECKS = 50
 """Looking at the loss makes a GPU wait, so it is not done at every step."""
@@ -145,10 +146,11 @@ class Loop:
             settings = self._settings.augment if training else None
             with torch.no_grad():
                 changes = partial(augment, settings=settings) if settings else None
-                inputs = [self._body.preprocessing(inputs[0], changes)]
+                inputs, extras = [self._body.preprocessing(inputs[0], changes)], inputs[1:]
                 if frozen := self._body.frozen:
                     with self._device.autocast():
                         inputs = frozen(*inputs)
+                inputs = [*inputs, *extras]
         with (
             self._device.autocast(),
             FastDepthwiseMode() if training and not self._device.is_cuda else nullcontext(),
@@ -163,9 +165,7 @@ class Loop:
         self._trainable.eval()
         own = range(distributed.rank(), len(batches), distributed.world_size())
         # With no sample to run, a blank one shows the outputs' shapes.
-        parts = (
-            [] if own else [self._infer([self._device.put(self._body.preprocessing.blank(1).zero_())], True)]
-        )
+        parts = [] if own else [self._infer(self._blank(), True)]
         with bar("Validating", len(own), "samples") as advance:
             for *inputs, targets in (
                 batches.load(torch.tensor(own).split(max(self._batch_size, 32))) if own else ()
@@ -178,6 +178,10 @@ class Loop:
         )
         _check_finite(outputs.sum().item())
         return Scores(batches.samples, batches.targets, outputs), embeddings, next(iter(midway), None)
+
+    def _blank(self) -> list[Tensor]:
+        extras = (values[:1] for values in self._body.extras_example())
+        return [self._device.put(values) for values in (self._body.preprocessing.blank(1).zero_(), *extras)]
 
     def _infer(self, inputs: Sequence[Tensor], raw: bool) -> tuple[Tensor, ...]:
         """As `_forward`, in halves if the batch does not fit in the device's memory."""

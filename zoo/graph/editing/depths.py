@@ -5,11 +5,12 @@ from itertools import accumulate
 
 from zoo.errors import UsageError
 from zoo.graph.editing import output, surgery
-from zoo.graph.modules import DepthMerge, StatisticsPooling
+from zoo.graph.modules import DepthMerge, Patches, StatisticsPooling
 from zoo.graph.shapes import Probe, Shape, Value
 from zoo.graph.structure import Graph, Ref, Vertex
 
-NAME = "depths"
+NAME, PATCHES = "depths", "patches"
+_MOST_EXTRA_TOKENS = 16
 
 
 def read_at_depths(graph: Graph, probe: Probe, names: Sequence[str], count: int) -> None:
@@ -21,16 +22,47 @@ def read_at_depths(graph: Graph, probe: Probe, names: Sequence[str], count: int)
     )
     picture, parts = graph.vertices[graph.inputs[0]].target, [own]
     for number, tap in enumerate(taps, 1):
-        if len(shape := surgery.sample_shape(graph, probe, tap)) not in (2, 3):
-            raise UsageError(
-                f"{tap!r} gives {list(shape)}, which is neither a feature map nor a row of tokens."
-            )
-        pooling = StatisticsPooling(_has_channels_last(shape, picture))
+        pooling = StatisticsPooling(_has_channels_last(_spatial_shape(graph, probe, tap), picture))
         parts.append(surgery.attach(graph, f"{NAME}:{number}", pooling, tap))
         _run_right_after(graph, parts[-1], tap)
     graph.parts[NAME] = DepthMerge(surgery.sample_shape(graph, probe, own)[0])
     graph.add(Vertex(NAME, "module", NAME, (([Ref(part) for part in parts],), {})))
     graph.outputs[0] = NAME
+
+
+def read_patches(graph: Graph, probe: Probe, names: Sequence[str]) -> None:
+    """Take the head off, and end the network in one feature map that combines these vertices."""
+    surgery.check_name(graph, PATCHES)
+    own = output.without_head(graph, probe, f"{PATCHES}:pool")
+    taps = [graph.resolve(name) for name in names] or _evenly_spread(
+        graph, probe.require(graph, [own]), own, 4
+    )
+    picture, shapes = (
+        graph.vertices[graph.inputs[0]].target,
+        [_spatial_shape(graph, probe, tap) for tap in taps],
+    )
+    layouts = [_has_channels_last(shape, picture) for shape in shapes]
+    grids = [_grid(shape, last, picture) for shape, last in zip(shapes, layouts, strict=True)]
+    graph.parts[PATCHES] = Patches(grids, layouts)
+    graph.add(Vertex(PATCHES, "module", PATCHES, (([Ref(tap) for tap in taps],), {})))
+    graph.outputs[0] = PATCHES
+
+
+def _spatial_shape(graph: Graph, probe: Probe, name: str) -> Shape:
+    if len(shape := surgery.sample_shape(graph, probe, name)) not in (2, 3):
+        raise UsageError(f"{name!r} gives {list(shape)}, which is neither a feature map nor a row of tokens.")
+    return shape
+
+
+def _grid(shape: Shape, channels_last: bool, picture: Shape) -> tuple[int, int]:
+    """The rows and columns of a feature map, or of the square patches that a row of tokens ends in."""
+    if len(shape) == 3:
+        return (shape[0], shape[1]) if channels_last else (shape[1], shape[2])
+    for side in range(1, min(picture[1:]) + 1):
+        rows, columns = picture[1] // side, picture[2] // side
+        if 0 <= shape[0] - rows * columns <= _MOST_EXTRA_TOKENS:
+            return rows, columns
+    raise UsageError(f"The network's {shape[0]} tokens make no grid over the picture. Use another backbone.")
 
 
 def _evenly_spread(graph: Graph, values: Mapping[str, Value], end: str, count: int) -> list[str]:

@@ -78,6 +78,11 @@ class ReadAtDepths(Options):
     count: Annotated[int, Field(ge=1, le=16)] = 4
 
 
+class ReadPatches(Options):
+    op: Literal["read_patches"] = "read_patches"
+    names: tuple[str, ...] = ()
+
+
 class AddInputs(Options):
     op: Literal["add_inputs"] = "add_inputs"
     shapes: Annotated[dict[str, InputShape], Field(min_length=1)]
@@ -100,6 +105,7 @@ Edit: TypeAlias = Annotated[
     | AddVertex
     | ReplaceHead
     | ReadAtDepths
+    | ReadPatches
     | AddInputs
     | SetOutputs,
     Field(discriminator="op"),

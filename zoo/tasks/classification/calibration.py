@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from zoo.tasks.task import Scores
+from zoo.tasks.evidence import Scores
 
 _MOST_LOGITS = 2**22
 

@@ -1,29 +1,24 @@
 """From logits to what the model says: calibrated probabilities, an operating point and "unknown"."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from zoo.data.samples import Sample
-from zoo.recipe.settings import Recipe
 from zoo.runtime.model_file import ModelFile
 from zoo.tasks.classification.calibration import calibrated_scores, neutral_calibration
-from zoo.tasks.classification.interpreter import ClassInterpreter
-from zoo.tasks.classification.metrics import Answer, Evaluation
-from zoo.tasks.classification.novelty import Distance, Novelty, fit_distance
-from zoo.tasks.classification.operating_point import (
-    check_held_out,
-    offset_costs,
-    recall_offsets,
-    with_measured_recall,
-)
+from zoo.tasks.classification.metrics import ClassAnswer, ClassEvaluation
+from zoo.tasks.classification.operating_point import offset_costs, recall_offsets
 from zoo.tasks.classification.suspects import suspect_labels
-from zoo.tasks.task import Decision, Evidence, Findings, Scores
+from zoo.tasks.evaluation import Evaluation, Suspect
+from zoo.tasks.evidence import Evidence, Scores
+from zoo.tasks.interpreter import Values
+from zoo.tasks.recalls import check_held_out, with_measured_recall
+from zoo.tasks.task import Decision, Findings, Task
+from zoo.tasks.unknown.gate import Unknown
 
 
 class ClassDecision(Decision):
@@ -31,43 +26,49 @@ class ClassDecision(Decision):
     temperature: Tensor
     offsets: Tensor
 
-    def __init__(self, evidence: Evidence, interpreter: ClassInterpreter, recipe: Recipe) -> None:
-        super().__init__()
-        self._interpreter, self._wanted, self._balanced = (
-            interpreter,
-            recipe.min_recall,
-            recipe.training.balanced,
-        )
-        (_, targets, logits), classes = evidence.held_out, interpreter.labels
-        self._unknown_share = recipe.unknown_share
-        self.texture = evidence.texture if recipe.unknown_share else None
-        self.atypical = evidence.atypical if recipe.unknown_share else None
-        distance, self._distances = fit_distance(evidence.embeddings, logits)
-        if evidence.refitted:
-            # Further training spreads the classes apart, and new samples' distances with them.
-            earlier, distance = distance, Distance(evidence.refitted, evidence.refitted.learnt, len(classes))
-            self._distances *= max(1, distance.spread() / (earlier.spread() or math.inf))
-        self.novelty = Novelty(distance, logits, self._distances, recipe.unknown_share)
+    def __init__(self, task: Task, evidence: Evidence) -> None:
+        super().__init__(task)
+        self._classes, self._wanted = task.interpreter.labels, task.recipe.min_recall
+        self._balanced, (_, targets, logits) = task.recipe.training.balanced, evidence.held_out
+        self.unknown = Unknown(evidence, task.recipe.unknown_share, by_class=True)
         temperature, lift = neutral_calibration(evidence.held_out, evidence.train_targets, self._balanced)
         neutral = logits / temperature + lift
-        check_held_out(targets, classes, self._wanted)
-        self._favour = recall_offsets(neutral, targets, classes, self._wanted)
-        self.operating_point = offset_costs(neutral, self._favour, targets, classes, self._wanted)
+        for label, recall in self._wanted.items():
+            check_held_out(label, recall, int((targets == self._classes.index(label)).sum()))
+        self._favour = recall_offsets(neutral, targets, self._classes, self._wanted)
+        self.operating_point = offset_costs(neutral, self._favour, targets, self._classes, self._wanted)
         self.register_buffer("temperature", torch.tensor(temperature))
         self.register_buffer("offsets", lift + self._favour)
 
     def forward(
         self, outputs: Tensor, embedding: Tensor, inputs: Tensor, midway: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        unknown = self.novelty(outputs, embedding)
-        if self.texture is not None:
-            unknown = unknown | self.texture(inputs)
-        if self.atypical is not None and midway is not None:
-            unknown = unknown | self.atypical(midway)
-        return self.calibrated(outputs).softmax(1), unknown
+        return self.calibrated(outputs).softmax(1), self.unknown(outputs, embedding, inputs, midway)
 
     def calibrated(self, outputs: Tensor) -> Tensor:
         return outputs / self.temperature + self.offsets
+
+    def held_out(self, evidence: Evidence) -> ClassEvaluation:
+        samples, targets, neutral = self._neutral(evidence.held_out)
+        logits = neutral.clone()
+        for own in evidence.fold_masks():
+            logits[own] += recall_offsets(neutral[~own], targets[~own], self._classes, self._wanted)
+        probabilities = (row for part in logits.split(4096) for row in part.softmax(1).numpy())
+        rows = zip(samples, targets.tolist(), probabilities, self.unknown.held_out(evidence), strict=True)
+        return ClassEvaluation(self._classes, [ClassAnswer.of(*row) for row in rows])
+
+    def suspects(self, evidence: Evidence, tested: Sequence[Any] = ()) -> list[Suspect]:
+        """An answer keeps too little to be judged, so `assess` takes the file's probabilities in place of `tested`."""
+        return suspect_labels(self._own_scores(evidence), self._classes)
+
+    def figures(self, evaluation: Evaluation[Any]) -> dict[str, Any]:
+        assert isinstance(evaluation, ClassEvaluation)
+        measured = (evaluation.per_class[cost["label"]] for cost in self.operating_point)
+        points = [
+            with_measured_recall(cost, own.recall, own.support)
+            for cost, own in zip(self.operating_point, measured, strict=True)
+        ]
+        return {"temperature": float(self.temperature), "operating_point": points}
 
     def assess(
         self,
@@ -78,21 +79,16 @@ class ClassDecision(Decision):
         others: Sequence[Sample],
         stand_ins: Mapping[Sample, Any],
     ) -> Findings:
+        (tested, scores), (_, checked) = (self._through_file(file, own, split) for own in (test, others))
+        evaluation = tested if test else self._with_stand_ins(evidence, stand_ins, tested)
+        suspects = suspect_labels([*self._own_scores(evidence), scores, checked], self._classes)
+        return Findings(evaluation, suspects, self.figures(evaluation))
+
+    def _own_scores(self, evidence: Evidence) -> list[Scores]:
         scores = [self._neutral(evidence.held_out)]
         if start := evidence.start:
             scores.append(calibrated_scores(start.held_out, start.train_targets, self._balanced))
-        if evidence.train_scores:
-            scores.append(self._neutral(evidence.train_scores))
-        if not test:
-            answers = [stand_ins.get(answer.sample, answer) for answer in self.held_out(evidence).answers]
-            evaluation = Evaluation(file.labels, answers, split=split, noun=file.metadata.input.noun)
-        else:
-            evaluation, tested = self._through_file(file, test, split)
-            scores.append(tested)
-        scores.append(self._through_file(file, others, "")[1])
-        points = [with_measured_recall(cost, evaluation) for cost in self.operating_point]
-        figures = {"temperature": float(self.temperature), "operating_point": points}
-        return Findings(evaluation, suspect_labels(scores, self._interpreter.labels), figures)
+        return [*scores, self._neutral(evidence.train_scores)] if evidence.train_scores else scores
 
     def _neutral(self, scores: Scores) -> Scores:
         """Calibrated, without the operating point, which would make right labels look wrong."""
@@ -100,27 +96,11 @@ class ClassDecision(Decision):
 
     def _through_file(
         self, file: ModelFile, samples: Sequence[Sample], split: str
-    ) -> tuple[Evaluation, Scores]:
+    ) -> tuple[Evaluation[Any], Scores]:
         """The scores are neutral."""
-        rows: list[NDArray[Any]] = []
-        evaluation = self._interpreter.evaluate(file, samples, split, rows)
-        probabilities = torch.from_numpy(np.array(rows, np.float32).reshape(-1, len(file.labels)))
+        kept: list[Values] = []
+        evaluation = self._task.interpreter.evaluate(file, samples, split, kept)
+        rows = np.array([each["probabilities"] for each in kept], np.float32).reshape(-1, len(self._classes))
         targets = torch.tensor([answer.target for answer in evaluation.scored], dtype=torch.long)
-        logits = probabilities.clamp(min=1e-30).log() - self._favour
+        logits = torch.from_numpy(rows).clamp(min=1e-30).log() - self._favour
         return evaluation, Scores([answer.sample for answer in evaluation.scored], targets, logits)
-
-    def held_out(self, evidence: Evidence) -> Evaluation:
-        """Each fold's answers, with the recall offsets and the thresholds for "unknown" that the other folds set."""
-        (samples, targets, neutral), raw = self._neutral(evidence.held_out), evidence.held_out.outputs
-        folds, logits = evidence.embeddings.folds[evidence.embeddings.held_out], neutral.clone()
-        unknown = torch.zeros(len(samples), dtype=torch.bool)
-        for fold in folds.unique().tolist():
-            rest = folds != fold
-            logits[~rest] += recall_offsets(
-                neutral[rest], targets[rest], self._interpreter.labels, self._wanted
-            )
-            novelty = Novelty(self.novelty.distance, raw[rest], self._distances[rest], self._unknown_share)
-            unknown[~rest] = novelty.flags(raw[~rest], self._distances[~rest])
-        probabilities = (row for part in logits.split(4096) for row in part.softmax(1).numpy())
-        rows = zip(samples, targets.tolist(), probabilities, unknown.tolist(), strict=True)
-        return Evaluation(self._interpreter.labels, [Answer.of(*row) for row in rows])

@@ -5,15 +5,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo.tasks.classification.calibration import class_weights, fit_temperature
-from zoo.tasks.ridge import ridge_path
-from zoo.tasks.task import Solution
+from zoo.tasks.evidence import Solution
+from zoo.tasks.ridge import cross_validated, ridge_path
 
 _STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 """For features of unit size, and divided by the number of samples."""
 
 
 def solve_least_squares(
-    features: Tensor, targets: Tensor, classes: int, folds: Tensor, *, balanced: bool
+    features: Tensor, targets: Tensor, folds: Tensor, *, classes: int, balanced: bool
 ) -> Solution:
     """The penalty is the one with the lowest cross-validated loss after calibration."""
     wanted = functional.one_hot(targets, classes).float()
@@ -23,18 +23,12 @@ def solve_least_squares(
     def weights(used: Tensor) -> Tensor:
         return class_weights(targets[used], classes, balanced)[targets] * used
 
-    held_out, outputs = [targets[:0]], [torch.zeros(len(penalties), 0, classes)]
-    for fold in folds.unique():
-        # A sample is scored only if its class, and another, are left to learn from.
-        present = torch.bincount(targets[folds != fold], minlength=classes) > 0
-        if present.sum() > 1:
-            held_out.append(((folds == fold) & present[targets]).nonzero()[:, 0])
-            layers, rows = (
-                ridge_path(features, wanted, weights(folds != fold), penalties),
-                features[held_out[-1]],
-            )
-            outputs.append(torch.stack([functional.linear(rows, *layer) for layer in layers]))
-    scored, paths = torch.cat(held_out), torch.cat(outputs, 1)
+    def scorable(used: Tensor) -> Tensor:
+        """A sample is scored only if its class, and another, are left to learn from."""
+        present = torch.bincount(targets[used], minlength=classes) > 0
+        return present[targets] & (present.sum() > 1)
+
+    scored, paths = cross_validated(features, wanted, folds, penalties, weights, scorable)
     losses = [fit_temperature(path, targets[scored], balanced).loss for path in paths]
     best = min(reversed(range(len(losses))), key=losses.__getitem__)
     ((weight, bias),) = ridge_path(

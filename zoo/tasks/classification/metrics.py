@@ -1,45 +1,23 @@
 """Every figure that is reported about a model's answers."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.data.samples import Sample, Skipped
-from zoo.tasks.marks import Score
+from zoo.data.samples import Sample
+from zoo.tasks.evaluation import Epoch, Evaluation, Table, Watched
+from zoo.tasks.intervals import design_effect, interval
+from zoo.tasks.marks import Mark, Score
+from zoo.text import counted, percent, some, span
 
-_Z_95 = 1.959964
+_MATRIX_CLASSES, _WORST = 12, 10
 _BINS = 15
 _LARGEST_MATRIX = 256
 """Past so many classes, `as_dict` has only the pairs that were confused."""
-_PRIOR_WEIGHT = 2
-"""Until the answers show otherwise, those of one group are taken to be right or wrong together."""
-
-
-def interval(right: float, count: float) -> tuple[float, float]:
-    """Wilson's 95% interval for a share."""
-    if not count:
-        return 0.0, 1.0
-    centre = (right + _Z_95**2 / 2) / (count + _Z_95**2)
-    half = _Z_95 * (right * (count - right) / count + _Z_95**2 / 4) ** 0.5 / (count + _Z_95**2)
-    return max(0.0, centre - half), min(1.0, centre + half)
-
-
-def design_effect(hits: Sequence[bool], groups: Sequence[Hashable]) -> float:
-    """How many answers are worth one independent one, given that those of a group tend to agree (Kish, 1965)."""
-    sizes, excess = Counter(groups), defaultdict[Hashable, float](float)
-    if len(sizes) == len(hits):
-        return 1
-    share = sum(hits) / len(hits)
-    for hit, group in zip(hits, groups, strict=True):
-        excess[group] += hit - share
-    most = sum(size**2 for size in sizes.values()) / len(hits)
-    clustered = sum(value**2 for value in excess.values()) + _PRIOR_WEIGHT * most
-    return max(1, clustered / (len(hits) * share * (1 - share) + _PRIOR_WEIGHT))
 
 
 def confusion_matrix(targets: NDArray[Any], predicted: NDArray[Any], classes: int) -> NDArray[np.int64]:
@@ -47,7 +25,7 @@ def confusion_matrix(targets: NDArray[Any], predicted: NDArray[Any], classes: in
     return np.bincount(targets * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-class Answer(NamedTuple):
+class ClassAnswer(NamedTuple):
     """What a model said of one sample."""
 
     sample: Sample
@@ -61,7 +39,7 @@ class Answer(NamedTuple):
     unknown: bool
 
     @classmethod
-    def of(cls, sample: Sample, target: int, probabilities: NDArray[Any], unknown: bool) -> "Answer":
+    def of(cls, sample: Sample, target: int, probabilities: NDArray[Any], unknown: bool) -> "ClassAnswer":
         best = int(probabilities.argmax())
         own = float(probabilities[target]) if target >= 0 else 0.0
         rank = int((probabilities > own).sum() + (probabilities[: max(target, 0)] == own).sum())
@@ -124,36 +102,22 @@ class Bin(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class ClassEvaluation(Evaluation[ClassAnswer]):
     """Accuracy is scored on the best guess, whatever `unknown` says. Strays count only in `strays_caught`."""
 
-    classes: Sequence[str]
-    answers: Sequence[Answer]
-    skipped: Sequence[Skipped] = ()
-    """Files that could not be scored."""
-    provider: str | None = None
-    """The onnxruntime provider that gave the answers. None for cross-validation."""
-    split: str = field(default="", kw_only=True)
-    """Where the samples came from: test, valid, train, all, holdout or cross-validation."""
-    seen: bool = field(default=False, kw_only=True)
-    """True if the model learnt from these samples, so that the figures say nothing of new ones."""
-    one_scene: Sequence[str] = field(default=(), kw_only=True)
-    """The classes whose pictures nearly all show one scene, or come from one run of shots."""
-    notices: Sequence[str] = field(default=(), kw_only=True)
-    noun: str = field(default="picture", kw_only=True)
-    """What the headline calls a sample."""
+    task: ClassVar[str] = "classification"
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.labels
 
     @cached_property
-    def scored(self) -> list[Answer]:
+    def scored(self) -> list[ClassAnswer]:
         return [answer for answer in self.answers if answer.target >= 0]
 
     @cached_property
-    def strays(self) -> list[Answer]:
+    def strays(self) -> list[ClassAnswer]:
         return [answer for answer in self.answers if answer.target < 0]
-
-    @property
-    def count(self) -> int:
-        return len(self.scored)
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
@@ -166,7 +130,7 @@ class Evaluation:
 
     @property
     def score(self) -> Score:
-        return Score("accuracy", self.accuracy, is_share=True)
+        return Score("accuracy", self.accuracy)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -175,8 +139,7 @@ class Evaluation:
 
     @cached_property
     def _effect(self) -> float:
-        groups = [answer.sample.group or index for index, answer in enumerate(self.scored)]
-        return design_effect([answer.rank == 0 for answer in self.scored], groups)
+        return design_effect([answer.rank == 0 for answer in self.scored], self.groups)
 
     @property
     def unmeasured(self) -> list[str]:
@@ -198,11 +161,6 @@ class Evaluation:
         return int(self.confusion.sum(1).max()) / self.count if self.count else None
 
     @property
-    def flagged(self) -> float | None:
-        """The share of samples of known classes that were called unknown."""
-        return self._share(answer.unknown for answer in self.scored)
-
-    @property
     def confidence(self) -> float | None:
         """The mean, over the samples of known classes."""
         return self._share(answer.confidence for answer in self.scored)
@@ -222,7 +180,7 @@ class Evaluation:
         return [Confusion(self.classes[r], self.classes[c], int(self.confusion[r, c])) for r, c in pairs]
 
     @cached_property
-    def mistakes(self) -> list[Answer]:
+    def mistakes(self) -> list[ClassAnswer]:
         """The wrong answers, beginning with those that gave the sample's own label the least chance."""
         wrong = [answer for answer in self.scored if answer.rank]
         return sorted(wrong, key=lambda answer: answer.target_probability / answer.confidence)
@@ -241,46 +199,85 @@ class Evaluation:
         gaps = sum(abs(part.confidence - part.accuracy) * part.answers for part in self.reliability)
         return gaps / self.count if self.count else None
 
-    def as_dict(self) -> dict[str, Any]:
+    def figure_text(self) -> str:
+        return f"{self.score.text()}: right on {self.count - len(self.mistakes):,} of {self.samples_text}"
+
+    def warning(self) -> str:
+        # Of a single class, naming the commonest is no rival.
+        is_worse = (self.accuracy or 0) < (baseline := self.baseline or 0) < 1
+        return f"Worse than always naming the commonest class ({percent(baseline)})." if is_worse else ""
+
+    def caveats(self) -> list[str]:
+        sentences = [f"Not measured: {some(self.unmeasured)}."] if self.unmeasured else []
+        if self.one_scene:
+            sentences.append(
+                f"Nearly all pictures of {some(self.one_scene)} show one scene, so other scenes may give less."
+            )
+        return sentences
+
+    def lines(self) -> list[str]:
+        lines, unknown = [], []
+        if self.baseline is not None and self.flagged is not None:
+            shown = {
+                "balanced accuracy": self.balanced_accuracy,
+                "top-5": self.top5 if self.labels[5:] else None,
+            }
+            beside = ", ".join(
+                f"{name} {percent(share)}" for name, share in shown.items() if share is not None
+            )
+            baseline = f"Always naming the commonest class would give {percent(self.baseline)}."
+            lines.append(f"{beside.capitalize()}. {baseline}" if beside else baseline)
+            unknown.append(f"{percent(self.flagged)} of the samples of known classes")
+        if self.strays:
+            unknown.append(f"{self.strays_caught:,} of {counted(len(self.strays), 'stray')}")
+        return [*lines, f"Called unknown: {', and '.join(unknown)}."] if unknown else lines
+
+    def tables(self) -> list[Table]:
+        rows = [
+            (name, percent(f.precision), percent(f.recall), span(f.recall_interval), percent(f.f1), f.support)
+            for name, f in self.per_class.items()
+            if f.recall is not None and f.f1 is not None
+        ]
+        tables = [Table(("class", "precision", "recall", "recall's 95% interval", "F1", "count"), rows)]
+        if len(self.labels) <= _MATRIX_CLASSES:
+            matrix = [[name, *row] for name, row in zip(self.labels, self.confusion, strict=True)]
+            tables.append(Table(("true \\ predicted", *self.labels), matrix))
+        elif self.confusions:
+            tables.append(
+                Table(("worst confusions: true", "predicted", "times"), self.confusions[:_WORST], 2)
+            )
+        return tables
+
+    def marks(self) -> dict[Sample, Mark]:
         return {
-            "task": "classification",
-            "score": self.score.as_dict(),
+            answer.sample: Mark(float(answer.rank == 0), self.labels[answer.predicted])
+            for answer in self.scored
+        }
+
+    def watched(self, max_loss: float) -> list[Watched]:
+        strays = max(len(self.strays), 1)
+        caught = Score("strays_caught", self.strays_caught / strays)
+        return [
+            Watched(self.score, "accuracy", max_loss, 1),
+            Watched(Score("confidence", self.confidence), "mean confidence", 0.015 + max_loss),
+            self._watched_unknown(max_loss),
+            Watched(caught, "strays caught", max(0.015 + max_loss, 1 / strays), 1),
+        ]
+
+    def figures(self) -> dict[str, Any]:
+        return {
             "accuracy": self.accuracy,
-            "interval": self.interval,
-            "count": self.count,
-            "split": self.split,
             "top5": self.top5,
             "balanced_accuracy": self.balanced_accuracy,
             "baseline": self.baseline,
             "calibration_error": self.calibration_error,
-            "flagged": self.flagged,
             "strays": {"count": len(self.strays), "caught": self.strays_caught},
-            "classes": list(self.classes),
             "per_class": {name: figures._asdict() for name, figures in self.per_class.items()},
             "unmeasured": self.unmeasured,
-            "seen": self.seen,
             "one_scene": list(self.one_scene),
             "confusion": self.confusion.tolist() if len(self.classes) <= _LARGEST_MATRIX else None,
             "confusions": [pair._asdict() for pair in self.confusions],
-            "notices": list(self.notices),
-            "skipped": [{"path": item.path, "reason": item.reason} for item in self.skipped],
-            "provider": self.provider,
         }
-
-    def as_suspects(self) -> list[dict[str, Any]]:
-        """The mistakes, taken as wrong labels."""
-        return [
-            {
-                "path": answer.sample.id,
-                "label": answer.sample.label,
-                "suggested": self.classes[answer.predicted],
-                "confidence": answer.confidence,
-            }
-            for answer in self.mistakes
-        ]
-
-    def __repr__(self) -> str:
-        return f"Evaluation(accuracy={self.accuracy}, count={self.count}, split={self.split!r})"
 
     def _column(self, name: str) -> NDArray[np.int64]:
         return np.array([getattr(answer, name) for answer in self.scored], np.int64)
@@ -290,13 +287,8 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
-class Epoch:
-    """Figures after an epoch, or before training for number 0. Those of the validation samples may be None."""
-
-    number: int
-    train_loss: float | None = None
+class ClassEpoch(Epoch):
     train_accuracy: float | None = None
-    loss: float | None = None
     accuracy: float | None = None
     precision: float | None = None
     """Like `recall` and `f1`, the mean over the classes."""
@@ -304,18 +296,13 @@ class Epoch:
     f1: float | None = None
     confusion: Sequence[Sequence[int]] | None = None
     """Kept for up to 20 classes."""
-    seconds: float = 0.0
-    """Of training, without the validation."""
-    step_losses: Sequence[float] = ()
     step_accuracies: Sequence[float] = ()
 
-    def line(self, epochs: int) -> str:
-        parts = [f"Epoch {self.number}/{epochs}" if self.number else "Before training"]
-        if self.train_loss is not None:
-            parts.append(f"training loss {self.train_loss:.4f}")
-        if self.loss is not None:
-            parts.append(
-                f"validation loss {self.loss:.4f}, accuracy {self.accuracy:.1%}, precision {self.precision:.1%}, "
-                f"recall {self.recall:.1%}, F1 {self.f1:.1%}"
-            )
-        return " | ".join(parts) + (f" | {self.seconds:.1f} s" if self.number else "")
+    def validation_text(self) -> str:
+        figures = {
+            "accuracy": self.accuracy,
+            "precision": self.precision,
+            "recall": self.recall,
+            "F1": self.f1,
+        }
+        return ", ".join(f"{name} {share:.1%}" for name, share in figures.items())

@@ -9,21 +9,8 @@ from torch import Tensor
 
 from zoo.errors import UsageError
 from zoo.progress import notice
-from zoo.tasks.classification.metrics import Evaluation, accuracy_of, class_figures, confusion_matrix
-from zoo.text import counted, percent
-
-
-def check_held_out(targets: Tensor, classes: Sequence[str], wanted: Mapping[str, float]) -> None:
-    for label, recall in wanted.items():
-        count = int((targets == classes.index(label)).sum())
-        if not count:
-            raise UsageError(
-                f"--min-recall needs held-out samples of {label!r}, and there are too few to spare."
-            )
-        if (count + 1) * (1 - recall) < 1:
-            notice(
-                f"With {counted(count, 'held-out sample')} of {label!r}, a recall of {recall:.1%} can't be promised."
-            )
+from zoo.tasks.classification.metrics import accuracy_of, class_figures, confusion_matrix
+from zoo.tasks.recalls import least_to_catch
 
 
 def recall_offsets(
@@ -38,9 +25,7 @@ def recall_offsets(
         for label, rows in own.items():
             index, shifted = classes.index(label), rows + offsets
             rival = shifted.index_fill(1, torch.tensor(index), -math.inf).amax(1)
-            # A new sample falls below the k-th of n margins with a chance of k / (n + 1).
-            k = max(1, math.floor((1 - wanted[label]) * (len(rows) + 1) + 1e-9))
-            if (margin := (shifted[:, index] - rival).kthvalue(k).values) <= 0:
+            if (margin := least_to_catch(shifted[:, index] - rival, wanted[label])) <= 0:
                 offsets[index] += 1e-2 - margin
         if torch.equal(before, offsets):
             return offsets
@@ -67,15 +52,3 @@ def offset_costs(
         notice(f"The operating point for {label!r} takes held-out {', '.join(changes)}.")
         costs.append(cost)
     return costs
-
-
-def with_measured_recall(cost: dict[str, Any], evaluation: Evaluation) -> dict[str, Any]:
-    """One of `offset_costs`, with the recall that the headline's samples show."""
-    figures = evaluation.per_class[cost["label"]]
-    asked = f"A recall of {percent(cost['target'])} was asked for {cost['label']!r}"
-    if figures.recall is None:
-        notice(f"{asked}, and none of its samples was there to measure it on.")
-    elif figures.recall < cost["target"]:
-        caught = f"{round(figures.recall * figures.support):,} of {figures.support:,}"
-        notice(f"{asked}, but {caught} were caught. More samples of it to learn from would help.")
-    return {**cost, "measured_recall": figures.recall, "measured_count": figures.support}

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from zoo.progress import bar
 from zoo.tasks.classification.calibration import class_weights, fit_temperature
-from zoo.tasks.task import Solution
+from zoo.tasks.evidence import Solution
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from zoo.tasks.classification.calibration import some_rows
-from zoo.tasks.classification.metrics import Answer, Evaluation
-from zoo.tasks.task import Scores
+from zoo.tasks.evaluation import Suspect
+from zoo.tasks.evidence import Scores
 
 _SHARPNESSES = torch.logspace(0, 4, 17, base=2).tolist()
 _SHARES = torch.logspace(-4, math.log10(0.4), 40, dtype=torch.float64)
@@ -39,18 +39,18 @@ class _Tuning:
 _TUNING = _Tuning()
 
 
-def suspect_labels(scores: Sequence[Scores], classes: Sequence[str]) -> Evaluation:
-    """The answers for the samples whose labels are probably wrong. The scores are calibrated logits."""
+def suspect_labels(scores: Sequence[Scores], classes: Sequence[str]) -> list[Suspect]:
+    """Those whose own label has the least chance come first. The scores are calibrated logits."""
     samples = [sample for part in scores for sample in part.samples]
     targets, logits = (
         torch.cat([part.targets for part in scores]),
         torch.cat([part.outputs for part in scores]),
     )
-    answers = [
-        Answer.of(samples[index], int(targets[index]), logits[index].softmax(0).numpy(), unknown=False)
-        for index in find_suspects(logits, targets).tolist()
-    ]
-    return Evaluation(classes, answers)
+    found = find_suspects(logits, targets)
+    found = found[(logits[found, targets[found]] - logits[found].amax(1)).argsort(stable=True)]
+    confidences, suggested = logits[found].softmax(1).max(1)
+    rows = zip(found.tolist(), suggested.tolist(), confidences.tolist(), strict=True)
+    return [Suspect(samples[index], classes[best], confidence) for index, best, confidence in rows]
 
 
 def find_suspects(logits: Tensor, targets: Tensor) -> Tensor:

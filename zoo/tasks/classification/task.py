@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from zoo.data.samples import Dataset, Sample
-from zoo.errors import UsageError, did_you_mean
+from zoo.errors import UsageError
 from zoo.graph.network import Network
 from zoo.progress import notice
 from zoo.protocols import OwnLoss
@@ -26,21 +27,24 @@ from zoo.tasks.classification.calibration import (
 from zoo.tasks.classification.decision import ClassDecision
 from zoo.tasks.classification.interpreter import ClassInterpreter
 from zoo.tasks.classification.least_squares import solve_least_squares
-from zoo.tasks.classification.metrics import Epoch, Evaluation, accuracy_of, confusion_matrix, mean_figures
+from zoo.tasks.classification.metrics import ClassEpoch, accuracy_of, confusion_matrix, mean_figures
 from zoo.tasks.classification.solver import solve
-from zoo.tasks.classification.suspects import suspect_labels
-from zoo.tasks.task import Decision, Evidence, Objective, Scores, Solution
+from zoo.tasks.evaluation import Epoch
+from zoo.tasks.evidence import Evidence, Scores, Solution
+from zoo.tasks.marks import Score
+from zoo.tasks.task import Decision, Habits, Objective, Task
 from zoo.text import counted, some
 
 _LARGEST_EPOCH_MATRIX = 20
 
 
-class Classification:
-    default_head: ClassVar[str] = "linear"
+class Classification(Task):
+    habits = Habits(bears_odd_flips=False, smooths_labels=True, needs_detail=False)
+    interpreter: ClassInterpreter
 
     def __init__(self, interpreter: ClassInterpreter, recipe: Recipe) -> None:
-        self.interpreter, self.classes = interpreter, interpreter.labels
-        self._recipe, self._balanced = recipe, recipe.training.balanced
+        super().__init__(interpreter, recipe)
+        self.classes, self._balanced = interpreter.labels, recipe.training.balanced
 
     def targets(self, samples: Sequence[Sample]) -> Tensor:
         return torch.tensor(list(map(self.interpreter.position, samples)), dtype=torch.long)
@@ -58,6 +62,11 @@ class Classification:
             cause = f" {dataset.skipped[-1].path}: {dataset.skipped[-1].reason}." if dataset.skipped else ""
             raise UsageError(
                 f"{source} has {has}.{cause} A classifier needs two classes or more, each in a folder of its own."
+                + (
+                    " If these are good parts, give `--task anomaly`."
+                    if dataset.classes and not dataset.columns
+                    else ""
+                )
             )
         counts = Counter(sample.label for sample in dataset.train)
         if strays := counts.pop(None, 0):
@@ -67,10 +76,7 @@ class Classification:
                 f"These classes have only one or two samples: {some(small)}. They are learnt, but their accuracy can "
                 "hardly be measured."
             )
-        for label in self._recipe.min_recall.keys() - set(self.classes):
-            raise UsageError(
-                f"--min-recall names {label!r}, which is not a class.{did_you_mean(label, self.classes)}"
-            )
+        self.check_recalls(self.classes, "a class")
 
     @torch.no_grad()
     def check_network(self, network: Network) -> None:
@@ -94,8 +100,8 @@ class Classification:
             features, targets, len(self.classes), folds, balanced=self._balanced, l2=penalty, device=device
         )
 
-    def solve_least_squares(self, features: Tensor, targets: Tensor, folds: Tensor) -> Solution:
-        return solve_least_squares(features, targets, len(self.classes), folds, balanced=self._balanced)
+    def quick_solvers(self) -> Sequence[Callable[[Tensor, Tensor, Tensor], Solution]]:
+        return [partial(solve_least_squares, classes=len(self.classes), balanced=self._balanced)]
 
     def output_scale(self, held_out: Scores) -> float:
         return fit_temperature(held_out.outputs, held_out.targets, self._balanced).value
@@ -122,23 +128,16 @@ class Classification:
         return _CrossEntropy(weights.to(device), self._balanced, settings.label_smoothing, own_loss, draws)
 
     def calibrate(self, evidence: Evidence) -> Decision:
-        return ClassDecision(evidence, self.interpreter, self._recipe)
-
-    def suspects(self, evidence: Evidence) -> Evaluation:
-        return suspect_labels(
-            [calibrated_scores(evidence.held_out, evidence.train_targets, self._balanced)], self.classes
-        )
+        return ClassDecision(self, evidence)
 
 
 @dataclass
-class _CrossEntropy:
-    """An `Objective`."""
-
+class _CrossEntropy(Objective):
     weights: Tensor
     balanced: bool
     smoothing: float
     own_loss: Callable[[Tensor, Tensor], Tensor] | None
-    sample_weights: Tensor | None
+    sample_weights: Tensor | None = None
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.own_loss:
@@ -149,9 +148,12 @@ class _CrossEntropy:
     def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs.argmax(1) == targets).float().mean()
 
+    def measure(self, validation: Scores) -> Score:
+        return Score("accuracy", float(self.score(validation.outputs, validation.targets)))
+
     def epoch(self, number: int, seconds: float, steps: Tensor, validation: Scores | None) -> Epoch:
         losses, accuracies = steps.tolist()
-        epoch = Epoch(number, seconds=seconds, step_losses=losses, step_accuracies=accuracies)
+        epoch = ClassEpoch(number, seconds=seconds, step_losses=losses, step_accuracies=accuracies)
         if losses:
             epoch = replace(epoch, train_loss=fmean(losses), train_accuracy=fmean(accuracies))
         if validation is None:
@@ -169,7 +171,8 @@ class _CrossEntropy:
         return replace(epoch, **figures)
 
     def restored(self, record: Mapping[str, Any]) -> Epoch:
-        return Epoch(**record)
+        return ClassEpoch(**record)
 
     def merit(self, epoch: Epoch) -> float:
+        assert isinstance(epoch, ClassEpoch)
         return (epoch.recall if self.balanced else epoch.accuracy) or 0

@@ -40,14 +40,14 @@ def read_folder(root: Folder, options: FolderOptions) -> Dataset:
     if not root.has_pictures and (home := _home_of_tables(root)) and not find_lists(root, options):
         return read_tables(home, options)
     masks = find_masks(root, options.masks)
-    if masks.paths:
-        notice(f"{masks.report()} If they are pictures to learn from, give {options.flag(masks='keep')}.")
     lists = find_lists(root, options.loosened("split"))
     if (options.label or options.split) and not lists:
         raise no_columns(root)
     finder, layout = _find_layout(root, options, {file.split for file in lists if file.split})
     sections = read_sections(finder, layout, options)
     listed = merge_lists(lists, sections, masks, options)
+    if options.hint("task") == "anomaly" and not listed.placed:
+        _take_loose_as_good(sections)
     if not (listed.placed or any(section.placed for section in sections)):
         doubts = [section.doubt for section in sections if section.doubt]
         raise next(iter([*listed.problems, *doubts]), no_classes(root))
@@ -61,7 +61,23 @@ def read_folder(root: Folder, options: FolderOptions) -> Dataset:
         sample.label == "-1" for section in sections for _, sample in section.placed
     ):
         settled["strays"] = False
-    return replace(_dataset(sections, listed), reader=options.answers() | settled)
+    dataset = _dataset(sections, listed).with_splits(masks.attached)
+    if masks.paths:
+        use = " Anomaly detection sets its maps against them." * any(sample.mask for sample in dataset.test)
+        notice(
+            f"{masks.report()}{use} If they are pictures to learn from, give {options.flag(masks='keep')}."
+        )
+    return replace(dataset, reader=options.answers() | settled)
+
+
+def _take_loose_as_good(sections: Sequence[FolderSamples]) -> None:
+    """Training pictures need no class folder, since there is only one class to learn."""
+    if any(split == "train" for section in sections for split, _ in section.placed):
+        return
+    for section in sections:
+        if section.split == "train" and section.loose:
+            section.placed = [("train", replace(sample, label="good")) for sample in section.loose]
+            section.loose, section.doubt, section.labelled_by = [], None, "nothing, so all count as good"
 
 
 def _home_of_tables(folder: Folder) -> Folder | None:
@@ -119,7 +135,7 @@ def _dataset(sections: Sequence[FolderSamples], listed: Listed) -> Dataset:
     skipped = dict.fromkeys([*(item for section in sections for item in section.skipped), *listed.skipped])
     sources = [
         *dict.fromkeys(section.labelled_by for section in sections if section.placed),
-        *(f"the column {column!r} of {some(names)}" for column, names in listed.sources.items()),
+        *(f"{columns} of {some(names)}" for columns, names in listed.sources.items()),
     ]
     train, valid, test, unlabelled = (samples[split] for split in ("train", "valid", "test", "unlabelled"))
     return Dataset(train, valid, test, unlabelled, list(skipped), labelled_by=" and ".join(sources))

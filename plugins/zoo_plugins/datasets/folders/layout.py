@@ -298,4 +298,9 @@ def no_classes(folder: Folder) -> UsageError:
     return UsageError(
         f"{folder} has no {'labelled ' if folder.has_pictures else ''}pictures. "
         f"It holds {' and '.join(kinds) or 'nothing'}.{faults} {EXPECTED}"
+        + (
+            " If they all show good parts, `--task anomaly` learns to find bad ones."
+            if contents.pictures
+            else ""
+        )
     )

@@ -14,7 +14,7 @@ from zoo.text import counted, some
 from zoo_plugins.datasets.folders.folder_samples import BY_NAME, FolderSamples
 from zoo_plugins.datasets.folders.list_search import ListFile
 from zoo_plugins.datasets.folders.masks import Masks
-from zoo_plugins.datasets.lists.label_column import UnclearLabels, label_of_list, named_label
+from zoo_plugins.datasets.lists.label_column import UnclearLabels, labels_of_list, named_labels
 from zoo_plugins.datasets.lists.listed import Listing, NoPictures, Rows
 from zoo_plugins.datasets.options import FolderOptions
 
@@ -27,7 +27,7 @@ class Listed:
     skipped: list[Skipped] = field(default_factory=list)
     settled: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, list[str]] = field(default_factory=dict)
-    """The lists that were used, by their label column."""
+    """The lists that were used, by `Rows.columns`."""
     confirms_folders: bool = False
     problems: list[UsageError] = field(default_factory=list)
     """Why other lists gave no labels."""
@@ -103,7 +103,7 @@ class _Merge:
 
     def _in_order(self) -> Sequence[ListFile]:
         """The first list settles how the others are read, so it must have the column that the user named."""
-        name = self._options.label
+        name = self._options.label_names[0] if self._options.label else None
         listings = {file: file.listing for file in self._lists if isinstance(file.listing, Listing)}
         if not (name and listings):
             return self._lists
@@ -118,10 +118,10 @@ class _Merge:
         options = self._options
         if self._first:
             options = options.loosened("label").following(self._result.settled, {})
-        if (label := self._label_column(file, listing, options)) is None:
+        if not (columns := self._label_columns(file, listing, options)):
             return None
         try:
-            rows = listing.labelled(label, options)
+            rows = listing.labelled(columns, options)
         except UsageError as error:
             self._pass_over(file, error)
             return None
@@ -144,22 +144,22 @@ class _Merge:
         wanted = self._asked_for == "list" and not self._first
         return not wanted and any(section.firm for section in own or self._sections)
 
-    def _label_column(self, file: ListFile, listing: Listing, options: FolderOptions) -> Column | None:
+    def _label_columns(self, file: ListFile, listing: Listing, options: FolderOptions) -> list[Column]:
         sheet, columns = listing.sheet, listing.others
-        if label := named_label(sheet, columns, options):
-            return label
+        if named := named_labels(sheet, columns, options):
+            return named
         if self._first:
             first, main = self._first
             if file.split in (None, "train") and (first.split or self._options.label):
-                return None
+                return []
             # A competition's test list has all the training list's columns but the labels.
             columns = [column for column in columns if not (column.named and main.sheet.find(column.name))]
         try:
-            return label_of_list(sheet, columns)
+            return labels_of_list(sheet, columns, options)
         except UnclearLabels as error:
             fitting = [column for column in error.candidates if self._holds_classes(column)]
             if len(fitting) == 1:
-                return fitting[0]
+                return fitting
             if error.surely_labelled and self._winner != "folders":
                 if not any(section.firm for section in self._sections) or not self._can_do_without(file):
                     raise
@@ -169,12 +169,12 @@ class _Merge:
             if error.candidates and not self._can_do_without(file):
                 raise
             self._result.problems.append(error)
-            return None
+            return []
 
     def _holds_classes(self, column: Column) -> bool:
         """Whether a column's values are the classes that the folders or the first list gave."""
         classes = self._classes
-        if self._first and (label := self._first[1].sheet.find(self._result.settled["label"])):
+        if self._first and (label := self._first[1].sheet.find(str(self._result.settled["label"]))):
             classes = classes | set(map(meaning, set(label.cells)))
         values = set(map(meaning, set(column.cells) - {""}))
         return bool(values) and len(values & classes) >= 0.9 * len(values)
@@ -231,7 +231,7 @@ class _Merge:
         clashes = [(own, row) for own, row in both if (own.label, row.label) in differing]
         own, row = clashes[0]
         raise UsageError(
-            f"The class folders and the column {rows.settled['label']!r} of {file.home.show(file.name)} disagree "
+            f"The class folders and {rows.columns} of {file.home.show(file.name)} disagree "
             f"on {counted(len(clashes), 'picture')}: {own.id} is {own.label or '-1'!r} by its folder and "
             f"{row.label or '-1'!r} in the list. Give {self._options.flag(labels='folders')} or "
             f"{self._options.flag(labels='list')}."
@@ -259,7 +259,7 @@ class _Merge:
             self._owners.setdefault(split, file)
             self._result.placed.append((split, row))
         self._result.skipped += rows.skipped
-        self._result.sources.setdefault(rows.settled["label"], []).append(file.shown)
+        self._result.sources.setdefault(rows.columns, []).append(file.shown)
         if self._result.confirms_folders:
             self._result.settled["labels"] = "folders"
 
@@ -294,7 +294,7 @@ class _Merge:
         if not (still_firm and labels) or not self._classes.isdisjoint(map(meaning, labels)):
             return True
         problem = (
-            f"No label in the column {rows.settled['label']!r} of {file.home.show(file.name)} "
+            f"No label in {rows.columns} of {file.home.show(file.name)} "
             f"({some(labels, 3)}) is one of the class folders"
         )
         if self._winner != "folders":

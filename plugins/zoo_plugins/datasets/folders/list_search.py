@@ -15,8 +15,8 @@ from zoo_plugins.datasets.options import ListOptions
 
 _NOT_LABELS = re.compile("licen|readme|submission|predict")
 _OF_LABELS = re.compile("label|annot|class|truth|meta")
-_ANSWERS = {"label", "confidence", "unknown"}
-"""The columns of `zoo predict --csv`. A model's answers are not labels."""
+_ANSWERS = ({"label", "confidence", "unknown"}, {"path", "unknown", "error"}, {"path", "anomalous", "error"})
+"""Columns of `zoo predict --csv`. A model's answers are not labels."""
 _MANY = 30
 
 
@@ -75,7 +75,7 @@ def _opened(
             "",
         )
         return error if surely_a_list else None
-    if all(row.filled < 2 for row in rows) or _ANSWERS.issubset(rows[0].cells):
+    if all(row.filled < 2 for row in rows) or any(own.issubset(rows[0].cells) for own in _ANSWERS):
         return None
     try:
         if search.find(rows, home, split) is None:

@@ -9,7 +9,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -63,6 +63,19 @@ class Masks:
 
     def include(self, sample: Sample) -> bool:
         return bool(self.paths) and os.path.abspath(str(sample.source)) in self.paths  # noqa: PTH100
+
+    def attached(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        """With each mask that has a picture's name, in a folder of the same name, as in MVTec AD."""
+        by_name = defaultdict(list)
+        for path in map(Path, self.paths):
+            by_name[path.parent.name, _FILLER.sub("", path.stem.lower())].append(path)
+
+        def with_mask(sample: Sample) -> Sample:
+            path = Path(str(sample.source))
+            own = by_name.get((path.parent.name, _FILLER.sub("", path.stem.lower())), ())
+            return replace(sample, mask=own[0]) if len(own) == 1 else sample
+
+        return list(map(with_mask, samples)) if by_name else samples
 
     def report(self) -> str:
         return f"Left out as masks: {counted(len(self.paths), 'picture')} ({some(self.places, 3)})."

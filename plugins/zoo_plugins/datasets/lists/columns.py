@@ -38,7 +38,7 @@ def split_column(sheet: Sheet, options: ListOptions) -> Column | None:
     column = sheet.find(options.hint("split") or "split")
     if column and all(_split_in(column, cell) for cell in set(column.cells)):
         return column
-    label = sheet.find(options.label or options.hint("label") or "label")
+    label = sheet.find(next(iter(options.label_names), "label"))
     if (column := sheet.find("split") or sheet.find("is_valid")) and column is not label:
         return column
     if len(sheet.columns) > 2:

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from zoo.data.samples import Target
 from zoo.data.sources.names import STRAY, class_name
 from zoo.data.sources.numbers import proven_mark
 from zoo.data.sources.sheets import Column, Sheet
@@ -15,7 +16,7 @@ from zoo.text import counted, some
 from zoo_plugins.datasets.options import ListOptions
 
 # `none`, `Na` and `-` may be classes' names.
-_NOT_GIVEN = {
+NOT_GIVEN = {
     *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "?"),
     *("#N/A", "#DIV/0!", "#NAME?", "#REF!", "#VALUE!"),
 }
@@ -31,16 +32,18 @@ class Labels:
     """Each row's class: None for a stray, and empty where it is not given."""
     settled: dict[str, Any]
     """The options that read them so."""
+    targets: Sequence[Mapping[str, Target] | None] = ()
+    """Each row's, unless the labels are classes. Then `by_row` is their text."""
 
 
-def read_labels(sheet: Sheet, column: Column, options: ListOptions) -> Labels:
+def read_classes(sheet: Sheet, column: Column, options: ListOptions) -> Labels:
     counts = Counter(column.cells)
     where = f"the column {column.name!r} of {sheet.shown}"
     mark = options.decimal or proven_mark(column) or options.hint("decimal")
     names = {cell: _class_in(cell, mark) for cell in counts}
     if mark is None and options.spellings != "keep":
         _check_thousands(set(names.values()), where, options)
-    if options.na != "class" and (absent := sorted(_NOT_GIVEN.intersection(counts))):
+    if options.na != "class" and (absent := sorted(NOT_GIVEN.intersection(counts))):
         _check_absent(absent, set(names.values()) - {"", *absent}, where, options)
         notice(
             f"Taken as having no label: {counted(sum(counts[cell] for cell in absent), 'row')} of {sheet.shown} "

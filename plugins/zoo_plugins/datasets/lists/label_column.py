@@ -11,6 +11,7 @@ from zoo.data.sources.tables import holds_numbers
 from zoo.errors import UsageError
 from zoo.text import some
 from zoo_plugins.datasets.lists.columns import is_id
+from zoo_plugins.datasets.lists.targets import is_flag
 from zoo_plugins.datasets.options import ListOptions
 
 _CERTAIN = {"label", "labels", "labelname", "classlabel", "target", "y"}
@@ -29,7 +30,6 @@ _UNLIKELY = set(
 )
 _SUFFIXES = {"code", "id", "idx", "index", "name", "names", "no", "num", "number"}
 _SERIAL = re.compile(r"([^\W\d]+[-_ #]?)\d+|(\d{4})-\d\d-\d\d.*")
-_YES_NO = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n"}
 
 
 class UnclearLabels(UsageError):
@@ -39,41 +39,53 @@ class UnclearLabels(UsageError):
         super().__init__(message)
         self.candidates = [column for column in candidates if not _is_unlikely(column)]
         """The columns that may hold labels."""
-        self.surely_labelled = any(map(_is_plausible, candidates)) or _are_tags(self.candidates)
+        self.surely_labelled = any(map(_is_plausible, candidates))
         """Whether one of them surely does."""
 
 
-def named_label(sheet: Sheet, columns: Sequence[Column], options: ListOptions) -> Column | None:
-    """The one of `columns` that the user named, or else the one that had the labels in the model's data."""
+def named_labels(sheet: Sheet, columns: Sequence[Column], options: ListOptions) -> list[Column]:
+    """Those of `columns` that the user named, or else those that had the labels in the model's data."""
     if options.label:
-        if (column := sheet.require(options.label)) not in columns:
+        named = list(dict.fromkeys(map(sheet.require, options.label_names)))
+        for column in set(named).difference(columns):
             raise UsageError(
                 f"The column {column.name!r} of {sheet.shown} holds its paths or splits, so it can't be the labels."
             )
-        return column
-    hinted = sheet.find(name) if (name := options.hint("label")) else None
-    return hinted if hinted in columns and hinted and any(hinted.cells) else None
+        return named
+    hinted = [found for found in filter(None, map(sheet.find, options.label_names)) if found in columns]
+    if not any(any(column.cells) for column in hinted):
+        return []
+    # A list may have no column for a tag that none of its pictures has.
+    is_whole = len(hinted) == len(options.label_names) or options.hint("task") in (
+        "classification",
+        "multilabel",
+    )
+    return hinted if is_whole else list(map(sheet.require, options.label_names))
 
 
-def label_of_list(sheet: Sheet, columns: Sequence[Column]) -> Column:
-    """The label column, among a list's columns other than its paths and splits."""
+def labels_of_list(sheet: Sheet, columns: Sequence[Column], options: ListOptions) -> list[Column]:
+    """The label columns, among a list's columns other than its paths and splits."""
+    columns = [column for column in columns if column.name not in (options.hint("inputs") or ())]
+    if is_regression := options.hint("task") == "regression":
+        columns = list(filter(holds_numbers, columns)) or columns
     candidates = [column for column in columns if _is_plausible(column) or not is_id(column)] or list(columns)
     if usual := _usual(columns):
-        return _unrivalled(sheet, usual[0], columns, candidates)
-    if len(candidates) == 1 and not _is_unlikely(candidates[0]):
-        return candidates[0]
-    if _are_tags(tags := [column for column in candidates if not _is_unlikely(column)]):
-        raise UnclearLabels(
-            f"{sheet.shown} has a column of 0s and 1s for each of {_names(tags)}. Labels in several columns are "
-            f"not supported yet. Write each picture's class in one column called `label`, or give "
-            f"{_flag(tags[0])} to learn one of them as yes or no.",
-            tags,
-        )
+        return [_unrivalled(sheet, usual[0], columns, candidates)]
+    likely = [column for column in candidates if not _is_unlikely(column)]
+    if likely == candidates[:1] == candidates[-1:] and likely:
+        return likely
+    if (is_regression and likely) or (len(likely) > 1 and all(map(is_flag, likely))):
+        return [sheet.require(column.name) for column in likely]
     raise _unclear(sheet, candidates)
 
 
-def label_of_table(sheet: Sheet, columns: Sequence[Column]) -> Column:
+def label_of_table(sheet: Sheet, columns: Sequence[Column], options: ListOptions) -> Column:
     """The label column, among a table's columns other than its splits."""
+    if options.hint("task") == "regression":
+        numbers = [column for column in columns if holds_numbers(column) and not is_id(column)]
+        if len(certain := [column for column in numbers if plain(column.name) in _CERTAIN]) != 1:
+            raise _unclear(sheet, certain or numbers[::-1])
+        return certain[0]
     candidates = [column for column in columns if _could_be_labels(column)]
     data = [column for column in columns if column in candidates or not is_id(column)]
     ends = [column for column in data[:1] + data[-1:] if column in candidates and not _is_unlikely(column)]
@@ -87,7 +99,7 @@ def label_of_table(sheet: Sheet, columns: Sequence[Column]) -> Column:
     else:
         raise _unclear(sheet, candidates)
     # `class` is also a ticket's class. The label is then often a yes or no at one end of the table.
-    answers = [column for column in candidates if column is not best and _is_yes_no(column)]
+    answers = [column for column in candidates if column is not best and is_flag(column)]
     doubtful = not named or plain(best.name) in ("class", "category")
     rivals = (
         [c for c in answers if c in ends and c.named] if doubtful and 2 * len(answers) < len(data) else []
@@ -140,6 +152,8 @@ def _unclear(sheet: Sheet, candidates: Sequence[Column]) -> UnclearLabels:
         message = (
             f"Which column of {sheet.shown} holds the labels: {_names(candidates)}? Say so, as in {flags}."
         )
+        if any(map(holds_numbers, candidates)):
+            message += " To predict numbers, give `--task regression`, and `--label` for each."
     return UnclearLabels(message, candidates)
 
 
@@ -168,14 +182,6 @@ def _is_unlikely(column: Column) -> bool:
         return True
     serials = [_SERIAL.fullmatch(cell) for cell in set(column.cells) - {""}]
     return len(serials) > 2 and all(serials) and len({serial[1] for serial in serials if serial}) == 1
-
-
-def _is_yes_no(column: Column) -> bool:
-    return any(column.cells) and _YES_NO.issuperset(cell.lower() for cell in set(column.cells) - {""})
-
-
-def _are_tags(columns: Sequence[Column]) -> bool:
-    return len(columns) > 1 and all(map(_is_yes_no, columns))
 
 
 def _could_be_labels(column: Column) -> bool:

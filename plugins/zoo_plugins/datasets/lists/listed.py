@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.sources.sheets import SAMPLE_ROWS, Column, Sheet, arrange, is_sheet, read_cells
+from zoo.data.sources.tasks import with_more_tags
 from zoo.data.sources.walking import Folder, has_picture_suffix
 from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo_plugins.datasets.folders.masks import find_masks, is_mask_name
 from zoo_plugins.datasets.lists.columns import gather, split_column, split_of_file, splits_by_row
-from zoo_plugins.datasets.lists.label_cells import read_labels
-from zoo_plugins.datasets.lists.label_column import label_of_list, named_label
+from zoo_plugins.datasets.lists.label_column import labels_of_list, named_labels
 from zoo_plugins.datasets.lists.paths import Locator, PathSearch
+from zoo_plugins.datasets.lists.targets import columns_text, read_extras, read_labels
 from zoo_plugins.datasets.options import ListOptions
 
 
@@ -35,16 +36,14 @@ def read(options: ListOptions, path: Path | None) -> Dataset:
     listing = Listing.open(Folder.at(path.parent), path.name, split_of_file(path.name), options, PathSearch())
     if listing is None:
         raise UsageError(f"{path} names no pictures. Each line should hold a path and a label.")
-    label = named_label(listing.sheet, listing.others, options) or label_of_list(
-        listing.sheet, listing.others
+    sheet, others = listing.sheet, listing.others
+    rows = listing.labelled(
+        named_labels(sheet, others, options) or labels_of_list(sheet, others, options), options
     )
-    rows = listing.labelled(label, options)
     placed = _without_masks(
         [(split or "train", sample) for split, sample in rows.placed], listing.locator.base
     )
-    return replace(
-        gather(placed, rows.skipped), labelled_by=f"the column {label.name!r}", reader=rows.settled
-    )
+    return replace(gather(placed, rows.skipped), labelled_by=rows.columns, reader=rows.settled)
 
 
 @dataclass
@@ -53,6 +52,11 @@ class Rows:
     """Each sample with its split, which is `unlabelled` if it has no label, and None if the list does not say."""
     skipped: list[Skipped]
     settled: dict[str, Any]
+
+    @property
+    def columns(self) -> str:
+        """Those of the labels, as in "the column 'species'"."""
+        return columns_text(self.settled["label"])
 
 
 @dataclass
@@ -64,17 +68,18 @@ class Listing:
     paths: Column
     split: Column | None
     others: list[Column]
+    masks: Column | None
 
     @classmethod
     def open(
         cls, home: Folder, name: str, split: str | None, options: ListOptions, search: PathSearch
     ) -> Listing | None:
         """None if the file names no pictures."""
-        rows, _ = read_cells(home.path / name, options.encoding, likely=options.hint("encoding"))
+        rows, delimiter = read_cells(home.path / name, options.encoding, likely=options.hint("encoding"))
         locator = search.find(rows, home, split) or search.find(rows, home, split, ids=True)
         if locator is None:
             return None
-        sheet = arrange(home.show(name), rows, locator.is_data)
+        sheet = replace(arrange(home.show(name), rows, locator.is_data), delimiter=delimiter)
         counts = {c: sum(map(locator.names_picture, set(c.cells[:SAMPLE_ROWS]))) for c in sheet.columns}
         masks = list(filter(_names_masks, sheet.columns))
         pictures = [column for column in sheet.columns if counts[column] and column not in masks]
@@ -83,36 +88,64 @@ class Listing:
             paths = max(pictures, key=counts.__getitem__)
         splits = split_column(sheet, options)
         others = [column for column in sheet.columns if column not in (paths, splits, *masks)]
-        return cls(sheet, locator, paths, splits, others)
+        return cls(
+            sheet,
+            locator,
+            paths,
+            splits,
+            others,
+            next((column for column in masks if column is not paths), None),
+        )
 
-    def labelled(self, label: Column, options: ListOptions) -> Rows:
+    def labelled(self, columns: Sequence[Column], options: ListOptions) -> Rows:
         sheet, base = self.sheet, self.locator.base
-        labels = read_labels(sheet, label, options)
         splits: Sequence[str | None] = (
             splits_by_row(sheet, self.split) if self.split else [None] * len(sheet.lines)
         )
-        extras = [column for column in self.others if column is not label]
-        placed: list[tuple[str | None, Sample]] = []
-        skipped, seen = list(sheet.skipped), set()
+        labels = read_labels(
+            sheet, columns, options, splits, list(zip(self.paths.cells, splits, strict=True))
+        )
+        extras, others = read_extras(sheet, options), [c for c in self.others if c not in columns]
+        placed: dict[Hashable, tuple[str | None, Sample]] = {}
+        skipped, is_tagged = list(sheet.skipped), labels.settled["task"] == "multilabel"
         for index, (cell, name, split) in enumerate(
             zip(self.paths.cells, labels.by_row, splits, strict=True)
         ):
-            if (file := self.locator.locate(cell)) is None:
+            key = (file := self.locator.locate(cell), split, name == "" if is_tagged else name)
+            targets = labels.targets[index] if labels.targets else None
+            if file is None:
                 shown = base.show(cell) if cell else sheet.place(index)
                 skipped.append(Skipped(shown, f"no such file, listed at {sheet.place(index)}"))
-            elif (file, name, split) in seen:
+            elif extras[index] is None:
+                skipped.append(Skipped(base.show(file), f"an input has no value at {sheet.place(index)}"))
+            elif key in placed and is_tagged and targets:
+                placed[key] = (split, with_more_tags(placed[key][1], targets))
+            elif key in placed:
                 skipped.append(Skipped(base.show(file), f"listed again at {sheet.place(index)}"))
             else:
-                seen.add((file, name, split))
-                fields = {column.name: column.cells[index] for column in extras} or None
-                sample = Sample(base.show(file), base.path / file, name or None, fields=fields)
-                placed.append(("unlabelled" if name == "" else split, sample))
+                mask = self.masks and self.masks.cells[index] and self.locator.locate(self.masks.cells[index])
+                sample = Sample(
+                    base.show(file),
+                    base.path / file,
+                    name or None,
+                    fields={column.name: column.cells[index] for column in others} or None,
+                    extras=extras[index] or None,
+                    mask=base.path / mask if mask else None,
+                )
+                placed[key] = (
+                    "unlabelled" if name == "" else split,
+                    sample.with_targets(targets) if targets else sample,
+                )
         if not placed:
             raise NoPictures(
                 f"No picture in {sheet.shown} exists, starting with {base.show(self.paths.cells[0])}. "
                 "Paths are taken from the folder that the list is in."
             )
-        return Rows(placed, skipped, labels.settled | ({"split": self.split.name} if self.split else {}))
+        return Rows(
+            list(placed.values()),
+            skipped,
+            labels.settled | ({"split": self.split.name} if self.split else {}),
+        )
 
 
 class NoPictures(UsageError):

@@ -18,9 +18,10 @@ from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo.text import counted, some
 from zoo_plugins.datasets.lists.columns import gather, is_id, split_column, split_of_file, splits_by_row
-from zoo_plugins.datasets.lists.label_cells import Labels, read_labels
-from zoo_plugins.datasets.lists.label_column import label_of_table, named_label, restates
+from zoo_plugins.datasets.lists.label_cells import Labels
+from zoo_plugins.datasets.lists.label_column import label_of_table, named_labels, restates
 from zoo_plugins.datasets.lists.paths import PathSearch
+from zoo_plugins.datasets.lists.targets import columns_text, read_labels
 from zoo_plugins.datasets.options import TableOptions
 
 
@@ -58,9 +59,12 @@ def read_tables(folder: Folder, options: TableOptions) -> Dataset:
     for name in others:
         rows, delimiter = _cells(folder.path / name, later)
         sheet = _arranged(folder.show(name), rows, later)
-        label = sheet.find(dataset.reader["label"])
-        if splits[name] == "unlabelled" or not (label and any(label.cells)):
-            notice(f"Left out as unlabelled: {sheet.shown}, which has no labels in {later.label!r}.")
+        labels, wanted = (
+            filter(None, map(sheet.find, later.label_names)),
+            columns_text(dataset.reader["label"]),
+        )
+        if splits[name] == "unlabelled" or not any(any(label.cells) for label in labels):
+            notice(f"Left out as unlabelled: {sheet.shown}, which has no labels in {wanted}.")
             continue
         more = _read(sheet, delimiter, settle_eval(splits[name], set(splits.values())), later)
         lists = ("train", "valid", "test", "unlabelled", "skipped")
@@ -74,12 +78,12 @@ def _cells(path: Path, options: TableOptions) -> tuple[list[Row], str]:
 
 
 def _arranged(shown: str, rows: list[Row], options: TableOptions) -> Sheet:
-    return arrange_table(shown, rows, options.label or options.hint("label"))
+    return arrange_table(shown, rows, next(iter(options.label_names), None))
 
 
 def _check_no_pictures(path: Path, rows: list[Row], options: TableOptions) -> None:
     if PathSearch().find(rows, Folder.at(path.parent), split_of_file(path.name), ids=True):
-        label = f" --label {shlex.quote(options.label)}" if options.label else ""
+        label = "".join(f" --label {shlex.quote(name)}" for name in options.label_names if options.label)
         raise UsageError(
             f"{path} lists pictures, which a model of a table would never see. To learn from the pictures, give "
             f"`--dataset list{label}`. To learn from numbers alone, name their columns, as in "
@@ -91,19 +95,19 @@ def _read(sheet: Sheet, delimiter: str, default_split: str, options: TableOption
     split = split_column(sheet, options)
     columns = [column for column in sheet.columns if column is not split]
     features = [sheet.require(name) for name in options.features] or _hinted_features(sheet, options)
-    label = named_label(sheet, columns, options) or label_of_table(
-        sheet, [c for c in columns if c not in features]
-    )
-    if label in features and options.features:
-        raise UsageError(f"{label.name!r} is the label column, so it can't be a feature too.")
-    columns.remove(label)
-    if not features or label in features:
-        features = _feature_columns(sheet, columns, label)
+    labelled = named_labels(sheet, columns, options) or [
+        label_of_table(sheet, [c for c in columns if c not in features], options)
+    ]
+    if (both := [column for column in labelled if column in features]) and options.features:
+        raise UsageError(f"{both[0].name!r} is the label column, so it can't be a feature too.")
+    columns = [column for column in columns if column not in labelled]
+    if not features or both:
+        features = _feature_columns(sheet, columns, labelled[0])
     extras = [column for column in columns if column not in features]
     marks = _marks(sheet, features, delimiter, options)
     values = to_numbers(sheet, features, marks)
     splits = splits_by_row(sheet, split) if split else [default_split] * len(values)
-    labels = _labels(sheet, label, splits, options)
+    labels = _labels(replace(sheet, delimiter=delimiter), labelled, splits, options)
 
     placed, skipped = [], list(sheet.skipped)
     gaps = np.isnan(values)
@@ -114,6 +118,8 @@ def _read(sheet: Sheet, delimiter: str, default_split: str, options: TableOption
             continue
         fields = {column.name: column.cells[index] for column in extras}
         sample = Sample(sheet.place(index), values[index], name or None, fields=fields or None)
+        if labels.targets and (targets := labels.targets[index]):
+            sample = sample.with_targets(targets)
         placed.append(("unlabelled" if name == "" else where, sample))
     if not placed:
         raise UsageError(
@@ -126,7 +132,7 @@ def _read(sheet: Sheet, delimiter: str, default_split: str, options: TableOption
         gather(placed, skipped),
         columns=names,
         decimal_marks={name: mark for name, mark in zip(names, marks, strict=True) if mark and shown},
-        labelled_by=f"the column {label.name!r}",
+        labelled_by=columns_text(labels.settled["label"]),
         reader=labels.settled | {"features": names} | ({"split": split.name} if split else {}),
     )
 
@@ -176,11 +182,13 @@ def _feature_columns(sheet: Sheet, columns: Sequence[Column], label: Column) -> 
     return features
 
 
-def _labels(sheet: Sheet, column: Column, splits: Sequence[str], options: TableOptions) -> Labels:
+def _labels(sheet: Sheet, columns: Sequence[Column], splits: Sequence[str], options: TableOptions) -> Labels:
     """In a table, -1 is often a class: one of two, or the lowest of three."""
-    labels = read_labels(sheet, column, options)
+    labels = read_labels(sheet, columns, options, splits)
     if set(labels.by_row) == {""}:
-        raise UsageError(f"The column {column.name!r} of {sheet.shown} is empty. It should hold the labels.")
+        raise UsageError(
+            f"The column {columns[0].name!r} of {sheet.shown} is empty. It should hold the labels."
+        )
     if options.strays is not None or None not in labels.by_row:
         return labels
     training = {label for label, split in zip(labels.by_row, splits, strict=True) if split == "train"} - {""}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zoo.figures.thumbnails import encoded
-from zoo.tasks.classification.metrics import Evaluation, worst_pairs
+from zoo.tasks.classification.metrics import ClassEvaluation, worst_pairs
 
 _SHADES = 5
 _MAP_CELLS = 128
@@ -23,7 +23,7 @@ class MatrixRow(NamedTuple):
     """How many were taken for a class that has no column."""
 
 
-def rows(evaluation: Evaluation, classes: Sequence[int]) -> list[MatrixRow]:
+def rows(evaluation: ClassEvaluation, classes: Sequence[int]) -> list[MatrixRow]:
     """The matrix of some classes."""
     totals = evaluation.confusion[list(classes)].sum(axis=1)
     counts = evaluation.confusion[np.ix_(classes, classes)]
@@ -36,7 +36,7 @@ def rows(evaluation: Evaluation, classes: Sequence[int]) -> list[MatrixRow]:
     ]
 
 
-def most_confused(evaluation: Evaluation, limit: int) -> list[int]:
+def most_confused(evaluation: ClassEvaluation, limit: int) -> list[int]:
     """The classes of the worst pairs, with each pair side by side where that can be."""
     classes: dict[int, None] = {}
     for pair in worst_pairs(evaluation.confusion)[: limit**2]:
@@ -45,7 +45,7 @@ def most_confused(evaluation: Evaluation, limit: int) -> list[int]:
     return list(classes)
 
 
-def overview(evaluation: Evaluation) -> str:
+def overview(evaluation: ClassEvaluation) -> str:
     """The whole matrix as a picture. Of many classes, neighbours share a pixel, which keeps it visible."""
     matrix = evaluation.confusion
     starts = np.arange(0, len(matrix), -(-len(matrix) // _MAP_CELLS))

@@ -4,32 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo.figures.charts import Axis, Chart, by_epoch_points, by_step_points, curve_chart, finite_points
-from zoo.tasks.classification.metrics import Epoch, Evaluation, interval
+from zoo.figures import charts
+from zoo.figures.charts import (
+    Axis,
+    Chart,
+    by_epoch_points,
+    by_step_points,
+    curve_chart,
+    finite_points,
+    reliability_chart,
+)
+from zoo.tasks.classification.metrics import ClassEpoch, ClassEvaluation
+from zoo.tasks.intervals import interval
 
-_FEW = 10
 
-
-def reliability(evaluation: Evaluation) -> Chart:
+def reliability(evaluation: ClassEvaluation) -> Chart:
     """Accuracy against confidence, each with its interval."""
-    chart = Chart("Accuracy at each confidence", Axis("Confidence", 0, 100, "%"), Axis("", 0, 100, "%"))
-    bins = evaluation.reliability
-    chart.line([(0, 0), (100, 100)], "guide", "Perfect calibration")
-    ranges = [
-        [
-            (100 * part.confidence, 100 * end)
-            for end in interval(round(part.accuracy * part.answers), part.answers)
-        ]
-        for part in bins
-    ]
-    chart.lines(ranges, "c0 range", "95% interval")
-    for few, style, label in ((False, "c0", "Measured"), (True, "c0 small", f"Under {_FEW} answers")):
-        if members := [part for part in bins if (part.answers < _FEW) == few]:
-            chart.dots([(100 * part.confidence, 100 * part.accuracy) for part in members], style, label)
-    return chart
+    bins = [(*b, interval(round(b.accuracy * b.answers), b.answers)) for b in evaluation.reliability]
+    return reliability_chart("Accuracy at each confidence", "Confidence", bins)
 
 
-def confidences(evaluation: Evaluation) -> Chart:
+def confidences(evaluation: ClassEvaluation) -> Chart:
     """What is gained and lost by acting only on answers above some confidence."""
     confidence = np.array([answer.confidence for answer in evaluation.scored])
     right = np.array([answer.rank == 0 for answer in evaluation.scored])
@@ -42,18 +37,11 @@ def confidences(evaluation: Evaluation) -> Chart:
     return chart
 
 
-def learning_curves(epochs: Sequence[Epoch], kept: int | None) -> list[Chart]:
+def learning_curves(epochs: Sequence[ClassEpoch], kept: int | None) -> list[Chart]:
     """A chart for each kind of figure that the epochs have."""
-    charts = (
-        curve_chart(
-            "Loss",
-            "",
-            by_step_points(epochs, "step_losses"),
-            {
-                "Training": by_epoch_points(epochs, "train_loss"),
-                "Validation": by_epoch_points(epochs, "loss"),
-            },
-        ),
+    return charts.learning_curves(
+        epochs,
+        kept,
         curve_chart(
             "Accuracy",
             "%",
@@ -70,8 +58,3 @@ def learning_curves(epochs: Sequence[Epoch], kept: int | None) -> list[Chart]:
             {name.capitalize(): by_epoch_points(epochs, name) for name in ("precision", "recall", "f1")},
         ),
     )
-    drawn = [chart for chart in charts if chart]
-    if kept is not None:
-        for chart in drawn:
-            chart.line([(kept, chart.y.low), (kept, chart.y.high)], "guide", "Kept epoch")
-    return drawn

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.tasks.task import Embeddings
+from zoo.tasks.evidence import Embeddings
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,9 @@ class Distance(nn.Module):
             means.index_add_(0, targets[part], self._scaled(embeddings[part]))
         means /= torch.bincount(targets[rows], minlength=classes).clamp(min=1)[:, None]
         self.register_buffer("means", self._scaled(means))
+        apart = self.means if classes > 1 else self._scaled(embeddings[rows[:_MOST_RESIDUALS]])
+        self.spread = float(apart.var(0, correction=0).sum()) if len(apart) else 0.0
+        """The variance among the classes' means or, with one class, among the samples."""
 
         # One column of zeros discounts nothing, and spares runtimes an empty tensor.
         directions = torch.zeros(width, 1)
@@ -68,10 +71,6 @@ class Distance(nn.Module):
         offsets = self._scaled(embeddings) - self.means[predicted]
         along = offsets @ self.directions
         return (offsets * offsets).sum(1) - (along * along).sum(1)
-
-    def spread(self) -> float:
-        """The variance among the classes' means."""
-        return float(self.means.var(0, correction=0).sum())
 
     def _scaled(self, embeddings: Tensor) -> Tensor:
         return functional.normalize(embeddings) if self.unit else embeddings

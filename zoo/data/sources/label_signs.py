@@ -1,24 +1,27 @@
-"""Refuses labels that are not classes. Each sign gives its evidence as a phrase, or an empty string."""
+"""Tells classes from tags, numbers and ids. Each sign gives its evidence as a phrase, or an empty string."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Dataset, Sample
-from zoo.data.sources.names import LABEL_COLUMNS, words
-from zoo.data.sources.numbers import is_number
+from zoo.data.sources.names import LABEL_COLUMNS, class_name, words
+from zoo.data.sources.numbers import is_missing, is_number
 from zoo.data.sources.sheets import plain
 from zoo.errors import UsageError
 from zoo.text import counted, some
 
 # Below this share, pictures with two labels are slips, which the audit reports.
 _TAGGED_SHARE = 0.02
+_SURELY_TAGGED_SHARE = 0.1
 _FEW_VALUES = 10
 _LIST = re.compile(r".+[;|].+|[\[({].+(,|' '| \d).*[\])}]|\d+( \d{1,2})+|\d{1,2}(, ?\d{1,2}){2,}")
+_BRACKETED = re.compile(r"[\[({](.*)[\])}]")
 _PUNCTUATION = re.compile(r"\s*[,+&/]\s*")
 _SPACES = re.compile(r"[ _]+(?:and[ _]+)?")
 _QUANTITY = re.compile(r"([$€£¥]?) ?([-+]?\d+(?:[., ]\d{3})*(?:[.,]\d+)?(?:e[-+]?\d\d?)?) ?([^\d\s_]{0,6})")
@@ -30,14 +33,60 @@ _QUANTITY_NAMES = set(
 _CLASS_NAMES = set("band bin bracket category class code group id level range type".split())
 
 
+def evident_task(counts: Mapping[str, int], column: str) -> str:
+    """The task of labels that leave no doubt that they are tags or numbers. For all others, classification."""
+    labels = set(counts)
+    if any(map(_BRACKETED.fullmatch, labels)) and joined_tags(labels):
+        return "multilabel"
+    if separator := tag_separator(labels):
+        uses = Counter(tag for label in labels for tag in tags_in(label, separator))
+        recur = 2 * sum(count > 1 for count in uses.values()) >= len(uses)
+        if recur and separator in ";|," and joined_tags(labels) and not all(map(is_number, labels)):
+            return "multilabel"
+    if len(counts) > _FEW_VALUES and measurements(counts, column):
+        amounts = [_amount(match[2]) for label in labels if (match := _QUANTITY.fullmatch(label))]
+        if _names_a_quantity(column) or (any(each % 1 for each in amounts) and median(counts.values()) <= 2):
+            return "regression"
+    return "classification"
+
+
+def has_a_row_for_each_tag(rows: Sequence[tuple[Hashable, str]]) -> bool:
+    """`rows` are pictures with labels. Several people's votes for a class would repeat some rows."""
+    pictures = Counter(picture for picture, label in set(rows) if label)
+    tagged = sum(count > 1 for count in pictures.values())
+    repeats = len(rows) - len(set(rows))
+    return tagged >= max(5, _SURELY_TAGGED_SHARE * len(pictures), 10 * repeats)
+
+
+def tag_separator(labels: Collection[str]) -> str:
+    """What stands between the tags of one cell. Empty if each cell has one."""
+    inner = {match[1] if (match := _BRACKETED.fullmatch(label)) else label for label in labels}
+    if marks := [mark for mark in ";|," if any(mark in label for label in inner)]:
+        return marks[0]
+    if any(_LIST.fullmatch(label) for label in labels):
+        return " "
+    joins = (m for m in "+&/ _" if _combinations(inner, re.compile(rf"\s*\{m}\s*"), punctuated=m not in " _"))
+    return next(joins, "")
+
+
+def tags_in(cell: str, separator: str) -> frozenset[str]:
+    """Also from a list as Python or JSON writes it."""
+    if (match := _BRACKETED.fullmatch(cell)) and (quoted := re.findall(r"'([^']*)'|\"([^\"]*)\"", match[1])):
+        parts = ["".join(pair) for pair in quoted]
+    else:
+        text = match[1] if match else cell
+        parts = text.split(separator) if separator else [text]
+    return frozenset(class_name(part) for part in parts if part.strip())
+
+
 def check_classes(dataset: Dataset, source: str) -> None:
-    """Refuse labels that are tags, measurements or ids. `source` is what the user calls the data."""
+    """Refuse labels that may be tags, measurements or ids. `source` is what the user calls the data."""
     counts = Counter(sample.label for sample in dataset.train if sample.label is not None)
-    column = str(dataset.reader.get("label") or "")
+    column = named if isinstance(named := dataset.reader.get("label"), str) else ""
     if evidence := several_rows(dataset.train) or joined_tags(counts):
-        problem = f"look like several tags for each sample: {evidence}. Such labels are not supported yet"
+        problem = f"look like several tags for each sample: {evidence}. If so, give `--task multilabel`"
     elif evidence := measurements(counts, column):
-        problem = f"look like measurements, not classes: {evidence}. Predicting a number is not supported yet"
+        problem = f"look like measurements, not classes: {evidence}. If so, give `--task regression`"
     elif evidence := unrepeated(counts, column):
         problem = f"look like ids or free text, not classes: {evidence}"
     else:
@@ -103,11 +152,25 @@ def measurements(counts: Mapping[str, int], column: str) -> str:
         return ""
     order = sorted(matches, key=lambda label: _amount(matches[label][2]))
     values = np.array([_amount(matches[label][2]) for label in order])
-    name = set(words(column))
-    named = name & _QUANTITY_NAMES and not name & _CLASS_NAMES
-    if named or _spread_like_quantities(values, np.array([counts[label] for label in order])):
+    if _names_a_quantity(column) or _spread_like_quantities(
+        values, np.array([counts[label] for label in order])
+    ):
         return f"they are {len(order):,} different numbers, from {order[0]} to {order[-1]}"
     return ""
+
+
+def _names_a_quantity(column: str) -> bool:
+    name = set(words(column))
+    return bool(name & _QUANTITY_NAMES) and not name & _CLASS_NAMES
+
+
+def without_unit(cells: Sequence[str]) -> Sequence[str]:
+    """Numbers that all have one unit or currency, without it."""
+    matches = {cell: _QUANTITY.fullmatch(cell) for cell in set(cells) if not is_missing(cell)}
+    units = {match and (match[1], match[3]) for match in matches.values()}
+    if len(units) != 1 or units <= {None, ("", "")}:
+        return cells
+    return [match[2] if (match := matches.get(cell)) else cell for cell in cells]
 
 
 def _amount(text: str) -> float:

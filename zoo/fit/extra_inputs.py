@@ -1,0 +1,43 @@
+"""A network's further inputs: a list's numbers, standardised by the training samples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.data.samples import Sample
+from zoo.runtime.extras import ExtraInputs, columns_of
+
+
+class Extras(nn.Module):
+    """Calling it is exported. With no further inputs it holds nothing, and gives nothing."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: ExtraInputs) -> None:
+        super().__init__()
+        self.inputs, self._widths = inputs, [len(columns) for columns in inputs.values()]
+        if inputs:
+            self.register_buffer("mean", torch.zeros(len(columns_of(inputs))))
+            self.register_buffer("spread", torch.ones(len(columns_of(inputs))))
+
+    def read(self, samples: Sequence[Sample]) -> list[Tensor]:
+        """A batch for each input, as the file takes it."""
+        return [
+            torch.from_numpy(
+                np.array([[(s.extras or {})[c] for c in columns] for s in samples], np.float32)
+            ).view(len(samples), len(columns))
+            for columns in self.inputs.values()
+        ]
+
+    def fit(self, samples: Sequence[Sample]) -> None:
+        if self.inputs:
+            spread, self.mean = torch.std_mean(torch.cat(self.read(samples), 1), 0, correction=0)
+            self.spread = torch.where(spread > 0, spread, 1)
+
+    def forward(self, given: Sequence[Tensor]) -> list[Tensor]:
+        if not given:
+            return []
+        return list(((torch.cat(list(given), 1) - self.mean) / self.spread).split(self._widths, 1))

@@ -1,0 +1,1 @@
+"""Finds parts that are not normal, having seen only good ones."""

@@ -1,0 +1,1 @@
+"""Any number of tags for each sample."""

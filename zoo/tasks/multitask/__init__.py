@@ -1,0 +1,1 @@
+"""Several named outputs, each with a column and a task of its own."""

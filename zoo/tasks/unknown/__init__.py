@@ -1,0 +1,1 @@
+"""Tells samples that are unlike the training data, for the file's `unknown` output."""
