@@ -3,6 +3,7 @@
 import atexit
 import io
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -36,6 +37,8 @@ def process_group() -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", "1")) > world_size():
         nccl = torch.cuda.is_available() and dist.is_nccl_available()
         dist.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE)
+        # Gloo's threads need Python's lock to drop their last tensors, and abort the process if it has begun to exit.
+        atexit.register(time.sleep, 0.2)
         atexit.register(_leave)
     try:
         with hushed(not is_main()):

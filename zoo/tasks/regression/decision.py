@@ -21,6 +21,8 @@ _NARROWEST = 0.3
 """As a share of the usual width."""
 _SUSPECT = 3
 """A label is suspect at so many times the distance from the value to the interval's end."""
+_BEYOND = 0.25
+"""A value is unknown if it lies so far outside the training values, as a share of their range."""
 _NO_FLOOR = -3e38
 
 
@@ -67,6 +69,7 @@ class ValueDecision(Decision):
     centre: Tensor
     spread: Tensor
     floor: Tensor
+    bounds: Tensor
 
     def __init__(self, task: Task, evidence: Evidence, units: Units) -> None:
         super().__init__(task)
@@ -75,13 +78,17 @@ class ValueDecision(Decision):
         self.register_buffer("spread", units.spread.float())
         self.register_buffer("floor", torch.where(units.stops_at_zero, 0, _NO_FLOOR))
         self.reach = _Reach(evidence.held_out.outputs, evidence.held_out.targets)
+        least, most = self.calibrated(evidence.train_targets).aminmax(dim=0)
+        margin = _BEYOND * (most - least) if task.recipe.unknown_share else -_NO_FLOOR
+        self.register_buffer("bounds", torch.stack([least - margin, most + margin]))
 
     def forward(
         self, outputs: Tensor, embedding: Tensor, inputs: Tensor, midway: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        return *self._estimates(outputs, self.reach(outputs)), self.unknown(
-            outputs, embedding, inputs, midway
-        )
+        value, low, high = self._estimates(outputs, self.reach(outputs))
+        # No held-out error speaks for a value that is unlike all those that were learnt.
+        is_beyond = torch.maximum(self.bounds[0] - value, value - self.bounds[1]).amax(1) > 0
+        return value, low, high, self.unknown(outputs, embedding, inputs, midway) | is_beyond
 
     def calibrated(self, outputs: Tensor) -> Tensor:
         return outputs * self.spread + self.centre
