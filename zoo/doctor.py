@@ -6,6 +6,7 @@ from importlib.metadata import distributions
 from typing import NamedTuple
 
 from zoo import cache
+from zoo.devices import has_gpu
 from zoo.errors import ZooError
 from zoo.registry import registry
 
@@ -40,15 +41,17 @@ def examine() -> list[Finding]:
 
 
 def _training() -> str:
-    from zoo.fit.device import choose_device
+    from zoo.fit.device import choose_device, cuda_problem
 
+    if has_gpu() and (problem := cuda_problem()):
+        raise ZooError(f"The GPU is left unused, since {problem}.")
     return str(choose_device(None))
 
 
 def _runtime() -> str:
     from zoo.data.pictures.geometry import Geometry
     from zoo.inputs.resizing import resizing_model
-    from zoo.runtime.sessions import has_gpu, open_session, wheel_clash
+    from zoo.runtime.sessions import open_session, wheel_clash
 
     if clash := wheel_clash():
         raise ZooError(f"{clash}.")

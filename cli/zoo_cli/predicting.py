@@ -113,7 +113,9 @@ def explain(**named: Any) -> None:
 
 @click.command()
 @click.argument("model", type=click.Path())
-@click.option("--int8", is_flag=True, help="Smaller, and faster on a CPU.")
+@click.option(
+    "--int8", is_flag=True, help="A quarter of the size. On a CPU it speeds up all but small networks."
+)
 @click.option("--half", is_flag=True, help="Float16, for a GPU.")
 @click.option("--fixed-size", is_flag=True, help="Take one picture, at the network's size.")
 @click.option("--data", type=click.Path(), help="What to calibrate and measure on. [default: the run's own]")

@@ -128,6 +128,20 @@ def test_cuda_that_is_missing_is_a_failure(colours, monkeypatch):
     assert "CUDA was asked for" in run("train", colours, "--device", "cuda", status=1).stderr
 
 
+def test_a_gpu_that_is_left_unused_is_a_problem_with_a_cure(colours, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", None)
+    for module in ("zoo.doctor", "zoo.fit.device"):
+        monkeypatch.setattr(f"{module}.has_gpu", lambda: True)
+    assert "built without CUDA: run `pip install" in run("doctor", status=1).stdout
+    assert "runs on the CPU, since" in run("train", colours, "--backbone", tiny, "-o", tmp_path / "m").stderr
+
+
+def test_mps_that_is_missing_is_a_failure(colours, monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert "Apple silicon" in run("train", colours, "--device", "mps", status=1).stderr
+
+
 def test_summary_of_a_backbone_a_recipe_and_a_model(trained, tiny, tmp_path):
     assert json.loads(run("summary", tiny, "--json").stdout)["frozen_parameters"] == 0
     assert json.loads(run("summary", trained.folder, "--json").stdout)["trainable_parameters"] == 75

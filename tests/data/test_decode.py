@@ -1,8 +1,10 @@
 import io
+import shutil
 import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageFile
 
+import zoo
 from zoo.data.pictures import decode as decoding
 from zoo.data.pictures.bands import Decoding
 from zoo.data.pictures.decode import Unreadable, decode, read
@@ -210,7 +213,7 @@ from zoo.data.pictures.decode import decode
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 150_000_000,) * 2)
 picture = decode(Path("large.jpg"), at_least=(224, 224))
-print(picture.getpixel((9, 9)), {"torch", "pi_heif"} & set(sys.modules))
+print(picture.getpixel((9, 9)), {"torch", "pillow_heif"} & set(sys.modules))
 decode(Path("too large.png"))
 """
     run = subprocess.run(
@@ -264,3 +267,11 @@ def test_real_files(real_data):
         error(pictures["tiff_16bit_RGB.tiff"], np.asarray(Image.open(folder / "pillow/tiff_16bit_RGB.tiff")))
         < 1
     )
+
+
+def test_heic_without_its_extra_is_an_error_and_never_a_skipped_file(colours, tiny, tmp_path, monkeypatch):
+    data = shutil.copytree(colours, tmp_path / "data")
+    Path(data, "red/phone.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(30))
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(zoo.ZooError, match=r"zoograft\[heic\]"):
+        zoo.check(data, backbone=tiny)

@@ -1,5 +1,6 @@
 import itertools
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -68,11 +69,35 @@ def test_a_file_that_cannot_be_used_says_why(trained, tmp_path, damage, message)
 
 def test_cuda_that_is_missing_is_an_error_only_when_asked_for(trained, monkeypatch, capfd):
     monkeypatch.setattr(runtime, "has_gpu", lambda: False)
+    runtime._check_cuda.cache_clear()
     assert zoo.Predictor(trained).provider == "CPUExecutionProvider"
     assert capfd.readouterr() == ("", "")
     monkeypatch.setenv("ZOO_DEVICE", "cuda")
     with pytest.raises(zoo.ZooError, match="CUDA was asked for"):
         zoo.Predictor(trained)
+
+
+def test_a_gpu_that_cannot_convolve_or_an_int8_file_is_left_to_the_cpu(trained, tmp_path, monkeypatch):
+    int8, opened = zoo.export(trained, tmp_path, int8=True), []
+
+    def session(model):
+        opened.append(model)
+        return runtime.open_session(model, "cpu")
+
+    monkeypatch.setattr(runtime, "has_gpu", lambda: True)
+    monkeypatch.setattr(runtime.onnxruntime, "get_available_providers", lambda: [runtime.CUDA])
+    monkeypatch.setattr(runtime, "_check_cuda", runtime._check_cuda.__wrapped__)
+    monkeypatch.setattr(runtime, "_cuda_session", session)
+    zoo.Predictor(int8)
+    assert opened == []
+    zoo.Predictor(trained)
+    assert opened[-1] == trained.path.absolute()
+    monkeypatch.setattr(
+        runtime, "_cuda_session", lambda _: Mock(run=Mock(side_effect=RuntimeError("no cuDNN")))
+    )
+    assert zoo.Predictor(trained).predict(trained.data / "valid/red")[0].label == "red"
+    with pytest.raises(zoo.ZooError, match="no cuDNN"):
+        zoo.Predictor(trained, "cuda")
 
 
 def test_evaluate_takes_the_held_out_split_and_counts_what_it_cannot_score(trained, tmp_path):

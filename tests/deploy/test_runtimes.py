@@ -4,10 +4,14 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
+import onnx
 import pytest
+import torch
 from PIL import Image
 
 import zoo
@@ -62,3 +66,75 @@ def test_openvino(model, files, monkeypatch):
         (probabilities,), (unknown,) = outputs["probabilities"], outputs["unknown"]
         found.append((labels[probabilities.argmax()], probabilities.max(), unknown))
     check(model, files, found)
+
+
+@pytest.fixture(scope="module", params=["mobilenetv3", "efficientnet-b0", "resnet18", "dinov2-small"])
+def architecture(request, trained, tmp_path_factory):
+    """A real architecture with random weights: its usual file, and its fixed-size one."""
+    torch.manual_seed(0)
+    backbone = zoo.backbone(request.param, size=56 if "dino" in request.param else 64, weights="none")
+    with torch.no_grad():  # batch-norm learns the values' sizes, which would otherwise fade to nothing
+        for _ in range(
+            30 * any(isinstance(layer, torch.nn.BatchNorm2d) for layer in backbone.module.modules())
+        ):
+            backbone.module.train()(torch.randn(2, *backbone.input_shape) + torch.randn(2, 3, 1, 1))
+    backbone.module.eval()
+    network = zoo.GraphBuilder(backbone).replace_head(zoo.Dense(3)).freeze_features().build()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ZOO_CACHE", str(root := tmp_path_factory.mktemp("architecture")))
+        model = zoo.train(trained.data, root / "model", network=network, limit=12)
+    return model.path, zoo.export(model, fixed_size=True).path
+
+
+def check_embedding(file, run):
+    """`run` takes a batch of one picture, which is of another size if the file allows that."""
+    predictor = zoo.Predictor(file, "cpu")
+    shape = predictor.metadata.input.shape if predictor.fixed_size else (90, 131, 3)
+    picture = np.random.default_rng(0).integers(0, 256, (1, *shape), np.uint8)
+    expected = predictor.run(picture)["embedding"]
+    assert expected.std() > 1e-3
+    np.testing.assert_allclose(run(picture), expected, atol=5e-3 * np.abs(expected).max())
+
+
+def test_opencv(architecture):
+    usual, fixed = architecture
+    for file in (fixed, usual) if int(cv2.__version__.split(".")[0]) >= 5 else (fixed,):
+        network = cv2.dnn.readNetFromONNX(str(file))
+        check_embedding(file, lambda picture, net=network: net.setInput(picture) or net.forward("embedding"))
+
+
+OLD_RUNTIMES = """
+import sys, cv2, numpy as np, onnxruntime
+file, runtime, picture = sys.argv[1], sys.argv[2], np.load("picture.npy")
+if runtime == "opencv":
+    network = cv2.dnn.readNetFromONNX(file)
+    network.setInput(picture)
+    np.save("embedding.npy", network.forward("embedding"))
+else:
+    np.save("embedding.npy", onnxruntime.InferenceSession(file).run(["embedding"], {"image": picture})[0])
+"""
+
+
+def test_an_old_onnxruntime_and_an_old_opencv_agree_and_do_not_warn(architecture, tmp_path):
+    if not ((old := TESTS / "old/packages") / "onnxruntime").is_dir():
+        pytest.skip("`make test` installs them where they have wheels")
+    usual, fixed = architecture
+
+    def run(file, runtime, picture):
+        np.save(tmp_path / "picture.npy", picture)
+        command = [sys.executable, "-S", "-c", OLD_RUNTIMES, file, runtime]
+        done = subprocess.run(
+            command, cwd=tmp_path, env={"PYTHONPATH": str(old)}, capture_output=True, text=True
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return np.load(tmp_path / "embedding.npy")
+
+    for file, runtime in [(usual, "onnxruntime"), (fixed, "onnxruntime"), (fixed, "opencv")]:
+        check_embedding(file, partial(run, file, runtime))
+
+
+def test_the_files_suit_gpu_runtimes(architecture):
+    """TensorRT needs the uint8 input cast at once. CUDA leaves arithmetic on shapes to the CPU."""
+    usual, fixed = (onnx.load(file).graph for file in architecture)
+    assert [node.op_type for node in fixed.node if "image" in node.input] == ["Cast"]
+    assert "Sqrt" not in {node.op_type for node in usual.node}

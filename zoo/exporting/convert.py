@@ -11,6 +11,8 @@ import onnxruntime
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from zoo import private_api
 from zoo.errors import ZooError
@@ -32,6 +34,23 @@ class Converted(NamedTuple):
     def run(self, *inputs: Tensor) -> list[NDArray[Any]]:
         names = (given.name for given in self.model.graph.input)
         return self.session.run(None, {name: inputs[int(name.rpartition("_")[2])].numpy() for name in names})
+
+
+class _PlainAttention(TorchFunctionMode):
+    """Writes attention with one constant scale, which runtimes fuse into its product.
+
+    The exporters compute the scale from a `Shape`, which on a GPU means a copy from the CPU in every block.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = dict(kwargs or {})
+        if func is not functional.scaled_dot_product_attention or len(args) != 3:
+            return func(*args, **options)
+        (query, key, value), scale = args, options.pop("scale", None)
+        scale = int(query.shape[-1]) ** -0.5 if scale is None else scale
+        if any(isinstance(option, Tensor) or option for option in options.values()):
+            return func(*args, scale=scale, **options)
+        return (query @ key.transpose(-2, -1) * scale).softmax(-1) @ value
 
 
 def weight_bytes(module: nn.Module) -> int:
@@ -63,7 +82,12 @@ def convert(module: nn.Module, examples: Sequence[Tensor], name: str, *, exact: 
     for export in (_by_tracing, _by_torch_export):
         try:
             # The exporters warn of much that the check settles.
-            with warnings.catch_warnings(action="ignore"), muted(*_EXPORTERS), torch.no_grad():
+            with (
+                warnings.catch_warnings(action="ignore"),
+                muted(*_EXPORTERS),
+                torch.no_grad(),
+                _PlainAttention(),
+            ):
                 data = export(module, tuple(examples), names)
             converted = Converted(onnx.load_from_string(data), open_session(data, "cpu", threads=1))
             gap = max(map(difference, converted.run(*single), expected))

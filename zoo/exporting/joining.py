@@ -9,6 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import compose, helper
 
+from zoo.exporting.portability import make_portable
 from zoo.inputs.onnx_builder import IR_VERSION
 from zoo.inputs.protocol import Input
 from zoo.inputs.resizing import FITTED
@@ -50,6 +51,7 @@ def join(
         graph.node.append(helper.make_node("Identity", [inner.name], [name], name))
         graph.output.append(_value_info(name, example.dtype, [batch, *example.shape[1:]]))
     _strip_provenance(graph)
+    make_portable(graph)
 
     used = {node.domain for node in graph.node}
     opsets = {o.domain: o for part in (body, top) for o in part.opset_import if o.domain in used}

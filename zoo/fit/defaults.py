@@ -140,7 +140,8 @@ def _fine_tuning(recipe: Recipe, network: Network, data: Data, task: Task, compe
     outputs = len(data.interpreter.labels) * task.habits.smooths_labels
     is_small = samples < _FINE_TUNING.frozen_norms_under
     size = samples / _FINE_TUNING.usual_samples
-    epochs = asked.epochs or max(fewest, min(most, round(_FINE_TUNING.epochs / size**0.25)))
+    usual = _FINE_TUNING.epochs * task.habits.length / size**0.25
+    epochs = asked.epochs or max(fewest, min(most, round(usual)))
     chooses_epoch = asked.patience or given.get("keep", "last") != "last"
     refits = competing or not (chooses_epoch or recipe.holdout or asked.epoch_rates or has_spare_valid(data))
     values = {

@@ -10,11 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from zoo import private_api
-from zoo.devices import requested_device
+from zoo.devices import has_gpu, requested_device
 from zoo.errors import UsageError, ZooError
 from zoo.progress import notice
 from zoo.resources import cpu_count, local_world_size
 from zoo.text import counted
+
+_TO_INSTALL = (
+    "run `pip install --force-reinstall torch torchvision --index-url https://download.pytorch.org/whl/cu{}`"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,15 @@ class Device:
     def is_cuda(self) -> bool:
         return self.torch_device.type == "cuda"
 
+    @property
+    def is_cpu(self) -> bool:
+        return self.torch_device.type == "cpu"
+
+    def wait(self) -> None:
+        """Until the work that is queued has been done."""
+        if not self.is_cpu:
+            torch.accelerator.synchronize(self.torch_device)
+
     def autocast(self) -> torch.autocast:
         mixed = self.dtype != torch.float32
         return torch.autocast(self.torch_device.type, self.dtype if mixed else None, enabled=mixed)
@@ -34,7 +47,7 @@ class Device:
     def put(self, tensor: Tensor) -> Tensor:
         """Start a copy to the device. It has a stream of its own, so it runs beside the last batch's work."""
         if not self.is_cuda or tensor.is_cuda:
-            return tensor
+            return tensor.to(self.torch_device)
         with torch.cuda.stream(self._copies):
             copy = tensor.pin_memory().to(self.torch_device, non_blocking=True)
         work = torch.cuda.current_stream(self.torch_device)
@@ -47,16 +60,24 @@ class Device:
         return torch.cuda.Stream(self.torch_device)
 
     def __str__(self) -> str:
-        name = torch.cuda.get_device_name(self.torch_device) if self.is_cuda else "CPU"
+        name = (
+            torch.cuda.get_device_name(self.torch_device) if self.is_cuda else self.torch_device.type.upper()
+        )
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
 
 
 def choose_device(device: str | None, precision: str = "auto") -> Device:
     name = requested_device(device)
-    cause = "the CPU was asked for" if name == "cpu" else _cuda_problem()
+    if name == "mps":
+        if not torch.backends.mps.is_available():
+            raise ZooError("MPS was asked for, but it needs a Mac with Apple silicon. Use `--device cpu`.")
+        return Device(torch.device("mps"), getattr(torch, "float32" if precision == "auto" else precision))
+    cause = "the CPU was asked for" if name == "cpu" else cuda_problem()
     cuda = cause is None
     if name == "cuda" and not cuda:
         raise ZooError(f"CUDA was asked for, but {cause}. Use `--device cpu` to do without.")
+    if name == "auto" and not cuda and has_gpu():
+        notice(f"Training runs on the CPU, since {cause}.")
     if precision == "auto":
         precision = _fastest_precision(cuda)
     return Device(
@@ -64,15 +85,21 @@ def choose_device(device: str | None, precision: str = "auto") -> Device:
     )
 
 
-def _cuda_problem() -> str | None:
+def cuda_problem() -> str | None:
+    """Why PyTorch can't use CUDA, with the cure."""
     if not torch.cuda.is_available():
-        return "no usable NVIDIA GPU was found" if torch.version.cuda else "this PyTorch was built without it"
+        if not has_gpu():
+            return "no NVIDIA GPU and driver were found"
+        if not torch.version.cuda:
+            return f"this PyTorch was built without CUDA: {_TO_INSTALL.format(130)}"
+        return f"the driver is too old for CUDA {torch.version.cuda}: update it, or {_TO_INSTALL.format(126)}"
     try:  # a card that is too old for this build counts as available
         torch.ones(1, device=torch.device("cuda", _own_gpu())).add(1).item()
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]
-        notice(f"The GPU can't be used: {reason}")
-        return "this PyTorch can't compute on the GPU"
+        return (
+            f"this PyTorch can't compute on the GPU ({reason}). For an older card, {_TO_INSTALL.format(126)}"
+        )
     return None
 
 

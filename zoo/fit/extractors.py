@@ -85,10 +85,10 @@ def extractor_for(body: Body, device: Device, largest_batch: int | None = None) 
             max(1, values // math.prod(body.preprocessing.input.shape)), largest_batch or _LARGEST_BATCH
         )
 
-    if body.has_weights and not device.is_cuda and device.dtype == torch.float32:
+    if body.has_weights and device.is_cpu and device.dtype == torch.float32:
         return OnnxExtractor(body, batch_size(CPU_BATCH_VALUES))
     return TorchExtractor(
-        body, batch_size(GPU_BATCH_VALUES if device.is_cuda else _TORCH_BATCH_VALUES), device
+        body, batch_size(_TORCH_BATCH_VALUES if device.is_cpu else GPU_BATCH_VALUES), device
     )
 
 
@@ -123,7 +123,7 @@ class TorchExtractor:
             if batch is not None:
                 with torch.no_grad():
                     values = self._in_parts(batch)
-                copied = values.to("cpu", non_blocking=True)
+                copied = values.to("cpu", non_blocking=values.is_cuda)
                 pending.append(
                     (copied, torch.cuda.current_stream().record_event() if values.is_cuda else None)
                 )

@@ -101,6 +101,9 @@ class _Fitting:
     def __init__(
         self, candidate: Candidate, data: Data, device: Device, start: Trained | None = None
     ) -> None:
+        needs_float64 = isinstance(candidate.method, Remember) or not isinstance(data.input, Pictures)
+        if needs_float64 and device.torch_device.type == "mps":  # which lacks it
+            device = Device(torch.device("cpu"), torch.float32)
         self._candidate, self._data, self._device = candidate, data, device
         self._task, self._samples, self._seed = candidate.task, candidate.splits.train, candidate.recipe.seed
         # Solving neither changes nor moves frozen weights, so they need no copy.

@@ -63,7 +63,7 @@ class OnnxValue:
     def __truediv__(self, other: Any) -> "OnnxValue":
         return self.graph.op("Div", self, other)
 
-    __rmul__ = __mul__
+    __radd__, __rmul__ = __add__, __mul__
     __floordiv__ = __truediv__  # Div rounds positive integers down
 
     def __getitem__(self, index: slice) -> "OnnxValue":

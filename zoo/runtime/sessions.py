@@ -1,11 +1,10 @@
 """onnxruntime sessions, on the device that truly works."""
 
-import ctypes
 import os
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
+from functools import cache
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from zoo.devices import requested_device
+from zoo.devices import has_gpu, requested_device
 from zoo.errors import ZooError
 from zoo.progress import notice
 from zoo.resources import cpu_count
@@ -23,18 +22,20 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_BATCH_VALUES, GPU_BATCH_VALUES = 2**18, 2**24
 """A CPU is fastest when each core runs a small batch of its own, whose activations stay in its cache."""
 _FATAL_ONLY = 4
+_TO_GPU_WHEEL = "run `pip uninstall onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`"
 
 
 def open_session(
     model: Path | bytes, device: str | None = None, *, threads: int | None = None
 ) -> onnxruntime.InferenceSession:
-    """CUDA where it loads, else the CPU. Asking for "cuda" where it does not load is an error.
+    """CUDA where it works, else the CPU. Asking for "cuda" where it does not work is an error.
 
     `threads` is how many share each run on the CPU. By default all cores do.
     """
     device = requested_device(device)
-    if device != "cpu":
+    if device == "cuda" or (device == "auto" and not (has_gpu() and _is_int8(model))):
         try:
+            _check_cuda()
             return _cuda_session(model)
         except ZooError as problem:
             if device == "cuda":
@@ -78,13 +79,31 @@ def _options(threads: int | None = None) -> onnxruntime.SessionOptions:
     return options
 
 
-def _cuda_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+def _is_int8(model: Path | bytes) -> bool:
+    """CUDA lacks kernels for such layers, and would copy each one's input and output to the CPU."""
+    return b"QuantizeLinear" in (model if isinstance(model, bytes) else model.read_bytes())
+
+
+@cache
+def _check_cuda() -> None:
+    """cuDNN loads only at the first convolution, and the wheel has no code for some cards, so one is run."""
     if CUDA not in onnxruntime.get_available_providers():
         if clash := wheel_clash():
             notice(f"No GPU can be used: {clash}.")
-        raise ZooError("this onnxruntime has no CUDA support, which onnxruntime-gpu has")
+        raise ZooError(f"this onnxruntime has no CUDA support: {_TO_GPU_WHEEL}")
     if not has_gpu():
         raise ZooError("no NVIDIA GPU and driver were found")
+    import onnx  # slow to import
+
+    header = '<ir_version: 8, opset_import: ["": 18]> probe (float[1, 1, 3, 3] x) => (float[1, 1, 1, 1] y)'
+    session = _cuda_session(onnx.parser.parse_model(header + "{ y = Conv(x, x) }").SerializeToString())
+    try:
+        session.run(None, {"x": np.ones((1, 1, 3, 3), np.float32)})
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise ZooError(f"onnxruntime can't compute on this GPU ({error})") from error
+
+
+def _cuda_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     try:
         with redirect_stdout(StringIO()):  # it prints each library that it fails to find
@@ -99,15 +118,11 @@ def _cuda_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     except Exception as error:  # onnxruntime's errors share no base class
         raise ZooError(f"onnxruntime could not start it ({error})") from error
     if CUDA not in session.get_providers():
-        raise ZooError(f"onnxruntime {onnxruntime.__version__} could not load its CUDA and cuDNN libraries")
+        raise ZooError(
+            f"onnxruntime {onnxruntime.__version__} could not load its CUDA and cuDNN libraries. From 1.27 it needs "
+            'CUDA 13 and a driver of 580 or later; for CUDA 12, run `pip install "onnxruntime-gpu<1.27"`'
+        )
     return session
-
-
-def has_gpu() -> bool:
-    """Ask the driver, which takes far less time than a session that fails."""
-    with suppress(OSError):
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0) == 0
-    return False
 
 
 def wheel_clash() -> str | None:
@@ -115,8 +130,5 @@ def wheel_clash() -> str | None:
     from importlib.metadata import distributions  # slow to import, and seldom needed
 
     if all(any(distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
-        return (
-            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other's files: "
-            "run `pip uninstall onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`"
-        )
+        return f"onnxruntime and onnxruntime-gpu are both installed, and overwrite each other's files: {_TO_GPU_WHEEL}"
     return None

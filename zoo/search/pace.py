@@ -81,7 +81,7 @@ def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
     some = samples[:: 1 + len(samples) // (4 * cpu_count())]
     decoding = _seconds(lambda: list(preprocessing.read(some, len(some))), device, runs=1) / len(some)
     network = to_device(copy.deepcopy(candidate.network), device, channels_last=preprocessing.channels_last)
-    count = _GPU_BATCH if device.is_cuda else _CPU_BATCH
+    count = _CPU_BATCH if device.is_cpu else _GPU_BATCH
     layout = torch.channels_last if preprocessing.channels_last else torch.contiguous_format
     inputs = torch.rand(count, *candidate.network.input_shapes[0], device=device.torch_device)
     inputs = inputs.contiguous(memory_format=layout)
@@ -111,7 +111,6 @@ def _seconds(work: Callable[[], object], device: Device, runs: int = 3) -> float
     for _ in range(runs):
         start = time.perf_counter()
         work()
-        if device.is_cuda:
-            torch.cuda.synchronize()
+        device.wait()
         times.append(time.perf_counter() - start)
     return min(times)

@@ -37,6 +37,8 @@ class Habits:
     bears_odd_flips: bool = True
     """Whether a flip is safe though it does the same to all pictures, as by moving a lamp. Classes may hang on that."""
     smooths_labels: bool = False
+    length: float = 1
+    """Fine-tuning gets so many times the usual epochs."""
     needs_detail: bool = True
     """Whether small things anywhere in a picture can decide the answer, so that sizes are larger and keep its shape."""
 

@@ -16,6 +16,7 @@ from zoo import private_api
 from zoo.data.pictures import formats, tiff
 from zoo.data.pictures.bands import Decoding, Trait, in_eight_bits, opaque
 from zoo.data.pictures.colour import profile_transform, to_srgb
+from zoo.data.pictures.formats import MissingReader
 from zoo.data.pictures.levels import FULL_WHITE, Extent
 from zoo.errors import ZooError
 from zoo.parallel import Allowance
@@ -147,6 +148,8 @@ def reading(source: Decodable) -> Iterator[None]:
     """Turn whatever reading `source` raises into `Unreadable`. Decoders raise errors of every type."""
     try:
         yield
+    except MissingReader:
+        raise
     except Exception as error:
         name = "the picture" if isinstance(source, Image.Image | np.ndarray) else str(source)
         raise Unreadable(_reason(error), name) from error

@@ -7,6 +7,7 @@ from typing import IO
 from PIL import Image, ImageFile
 
 from zoo import private_api
+from zoo.errors import ZooError
 
 # Pillow's names, commonest first, with their modules. No format here runs another program, as EPS would.
 _PLUGINS = {
@@ -22,6 +23,10 @@ _PLUGINS = {
 }
 _LOSSY = {"WEBP", "AVIF", "HEIF", "JPEG2000", "GIF"}
 _USUAL_COARSENESS = 16.0
+
+
+class MissingReader(ZooError):
+    """A sound picture needs an extra. That stops the run, which would otherwise skip every such picture."""
 
 
 def open_picture(file: IO[bytes]) -> ImageFile.ImageFile:
@@ -49,8 +54,12 @@ def open_picture(file: IO[bytes]) -> ImageFile.ImageFile:
                     raise
                 file.seek(0)
     if prefix[4:8] == b"ftyp":
-        from pi_heif import HeifImageFile
-
+        try:
+            from pillow_heif import HeifImageFile
+        except ImportError:
+            raise MissingReader(
+                "There are HEIC pictures. To read them, run `pip install 'zoograft[heic]'`."
+            ) from None
         return HeifImageFile(file)
     raise ValueError("not a picture in a known format")
 

@@ -122,7 +122,7 @@ class Loop:
             for step, batch in enumerate(train.load(own)):
                 share = len(own[step]) / len(batches[step])
                 record[:, step] = self._step(factors[step], batch, train.raw, share)
-                if not self._device.is_cuda or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
+                if self._device.is_cpu or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
                     _check_finite(record[0, step].item())
                 advance(len(batches[step]))
         return distributed.all_reduce(record)
@@ -153,7 +153,7 @@ class Loop:
                 inputs = [*inputs, *extras]
         with (
             self._device.autocast(),
-            FastDepthwiseMode() if training and not self._device.is_cuda else nullcontext(),
+            FastDepthwiseMode() if training and self._device.is_cpu else nullcontext(),
             distributed.SyncBatchNormMode() if training and distributed.world_size() > 1 else nullcontext(),
         ):
             values = (self._learner if training else self._scorer)(*inputs)

@@ -31,8 +31,8 @@ _FEW = 5
 
 class MultiLabel(Task):
     interpreter: TagInterpreter
-    habits = Habits(assumed=frozenset({"lighting"}), tested=FLIPS)
-    """Shifting, zooming or tilting could cut off the one spot that a tag is for."""
+    habits = Habits(assumed=frozenset({"lighting"}), tested=FLIPS, length=1.5)
+    """Shifting, zooming or tilting could cut off the one spot that a tag is for. Rare tags are learnt slowly."""
 
     def __init__(self, interpreter: TagInterpreter, recipe: Recipe, train: Sequence[Sample]) -> None:
         super().__init__(interpreter, recipe)

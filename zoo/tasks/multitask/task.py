@@ -86,6 +86,7 @@ class MultiTask(Task):
             assumed,
             frozenset.intersection(*(own.assumed | own.tested for own in habits)) - assumed,
             all(own.bears_odd_flips for own in habits),
+            length=max(own.length for own in habits),
         )
 
     def targets(self, samples: Sequence[Sample]) -> Tensor:
