@@ -1,12 +1,12 @@
 """Runs an exported file on pictures or rows, whatever its task."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,15 @@ class Outputs(NamedTuple):
     """The sample's path, or its position if it has none."""
     values: dict[str, NDArray[Any]]
     """By the name of the file's output."""
+
+
+class OutputSource(Protocol):
+    """A model's file, or what stands in for it."""
+
+    metadata: Metadata
+    provider: str
+
+    def outputs(self, inputs: Sequence[Sample]) -> Iterator[Outputs | Skipped]: ...
 
 
 class _Loaded(NamedTuple):

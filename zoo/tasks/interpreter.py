@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.progress import bar
-from zoo.runtime.model_file import ModelFile, Outputs
+from zoo.runtime.model_file import Outputs, OutputSource
 from zoo.tasks.evaluation import Evaluation, Prediction
 from zoo.text import counted, some
 
@@ -29,6 +29,8 @@ class Interpreter(ABC):
     """As the file's metadata gives it."""
     title: ClassVar[str]
     """What a run's first line calls the task."""
+    has_verdicts: ClassVar[bool] = False
+    """Whether its counts hang only on a few choices for each sample, which `verdicts` gives."""
 
     def __init__(self, labels: Sequence[str], details: Mapping[str, Any] = {}) -> None:
         self.labels = tuple(labels)
@@ -106,11 +108,15 @@ class Interpreter(ABC):
     def evaluation(self, answers: Sequence[Any], **facts: Any) -> Evaluation[Any]:
         """`facts` are the other fields of `Evaluation`."""
 
+    def verdicts(self, samples: Sequence[Sample], outputs: Values) -> NDArray[Any]:
+        """A row of choices for each sample, from the outputs of all."""
+        raise NotImplementedError
+
     def give_notice_of(self, samples: Sequence[Sample]) -> None:  # noqa: B027
         """Say which labels of samples that are about to be scored the model lacks."""
 
     def evaluate(
-        self, file: ModelFile, samples: Sequence[Sample], split: str, kept: list[Values] | None = None
+        self, file: OutputSource, samples: Sequence[Sample], split: str, kept: list[Values] | None = None
     ) -> Evaluation[Any]:
         """`kept` gets the outputs for each sample that the model covers."""
         self.give_notice_of(samples)

@@ -16,7 +16,7 @@ from zoo.graph.network import Network
 from zoo.progress import collected_notices, hushed
 from zoo.recipe.methods import Steps
 from zoo.recipe.settings import Recipe
-from zoo.runtime.model_file import ModelFile
+from zoo.runtime.model_file import OutputSource
 from zoo.tasks.evaluation import Epoch, Evaluation, Suspect
 from zoo.tasks.evidence import Evidence, Scores, Solution
 from zoo.tasks.interpreter import Interpreter
@@ -59,6 +59,7 @@ class Decision(nn.Module):
     def __init__(self, task: "Task") -> None:
         super().__init__()
         self._task = task
+        self.flags_unknown = bool(task.recipe.unknown_share)
 
     def forward(
         self, outputs: Tensor, embedding: Tensor, inputs: Tensor, midway: Tensor | None = None
@@ -88,7 +89,7 @@ class Decision(nn.Module):
     def assess(
         self,
         evidence: Evidence,
-        file: ModelFile,
+        file: OutputSource,
         test: Sequence[Sample],
         split: str,
         others: Sequence[Sample],

@@ -15,7 +15,7 @@ from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.names import is_normal, meaning
 from zoo.errors import UsageError, did_you_mean
 from zoo.inputs.pictures import Pictures
-from zoo.runtime.model_file import ModelFile, Outputs
+from zoo.runtime.model_file import Outputs, OutputSource
 from zoo.tasks.anomaly.maps import peak_is_on
 from zoo.tasks.anomaly.metrics import AnomalyAnswer, AnomalyEvaluation
 from zoo.tasks.evaluation import Cell, Evaluation, Prediction
@@ -134,7 +134,7 @@ class AnomalyInterpreter(Interpreter):
         return AnomalyEvaluation(self.labels, answers, stated=self.details["false_alarms"], **facts)
 
     def evaluate(
-        self, file: ModelFile, samples: Sequence[Sample], split: str, kept: list[Values] | None = None
+        self, file: OutputSource, samples: Sequence[Sample], split: str, kept: list[Values] | None = None
     ) -> Evaluation[Any]:
         """Pictures with no label are left out, and masks are set against the maps."""
         evaluation = super().evaluate(file, list(filter(self.covers, samples)), split, kept)

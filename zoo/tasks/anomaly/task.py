@@ -11,7 +11,7 @@ from zoo.data.samples import Dataset, Sample
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.errors import UsageError
 from zoo.graph.network import Network
-from zoo.runtime.model_file import ModelFile
+from zoo.runtime.model_file import OutputSource
 from zoo.tasks.anomaly.memory import picture_scores, threshold_for
 from zoo.tasks.anomaly.metrics import AnomalyAnswer
 from zoo.tasks.evaluation import Evaluation, Suspect
@@ -100,7 +100,7 @@ class _AnomalyDecision(Decision):
     def assess(
         self,
         evidence: Evidence,
-        file: ModelFile,
+        file: OutputSource,
         test: Sequence[Sample],
         split: str,
         others: Sequence[Sample],

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from zoo.data.samples import Sample
-from zoo.runtime.model_file import ModelFile
+from zoo.runtime.model_file import OutputSource
 from zoo.tasks.classification.calibration import calibrated_scores, neutral_calibration
 from zoo.tasks.classification.metrics import ClassAnswer, ClassEvaluation
 from zoo.tasks.classification.operating_point import offset_costs, recall_offsets
@@ -73,7 +73,7 @@ class ClassDecision(Decision):
     def assess(
         self,
         evidence: Evidence,
-        file: ModelFile,
+        file: OutputSource,
         test: Sequence[Sample],
         split: str,
         others: Sequence[Sample],
@@ -95,7 +95,7 @@ class ClassDecision(Decision):
         return scores._replace(outputs=self.calibrated(scores.outputs) - self._favour)
 
     def _through_file(
-        self, file: ModelFile, samples: Sequence[Sample], split: str
+        self, file: OutputSource, samples: Sequence[Sample], split: str
     ) -> tuple[Evaluation[Any], Scores]:
         """The scores are neutral."""
         kept: list[Values] = []

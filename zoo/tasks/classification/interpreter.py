@@ -72,6 +72,7 @@ class ClassPrediction(Prediction):
 class ClassInterpreter(Interpreter):
     name: ClassVar[str] = "classification"
     title: ClassVar[str] = "Classification"
+    has_verdicts: ClassVar[bool] = True
 
     def __init__(self, labels: Sequence[str], details: Mapping[str, Any] = {}) -> None:
         super().__init__(labels, details)
@@ -132,6 +133,12 @@ class ClassInterpreter(Interpreter):
 
     def evaluation(self, answers: Sequence[ClassAnswer], **facts: Any) -> ClassEvaluation:
         return ClassEvaluation(self.labels, answers, **facts)
+
+    def verdicts(self, samples: Sequence[Sample], outputs: Values) -> NDArray[Any]:
+        probabilities = outputs["probabilities"]
+        own = probabilities[np.arange(len(samples)), list(map(self.position, samples))]
+        is_in_top_5 = (probabilities > own[:, None]).sum(1) < 5
+        return np.column_stack([probabilities.argmax(1), outputs["unknown"], is_in_top_5])
 
     def give_notice_of(self, samples: Sequence[Sample]) -> None:
         if foreign := Counter(s.label for s in samples if s.label is not None and not self.covers(s)):
