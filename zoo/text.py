@@ -47,6 +47,16 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def numbers(*values: float) -> list[str]:
+    """As `number`, with as many more figures as tell unequal values apart."""
+    texts = list(map(number, values))
+    for figures in range(5, 16):
+        if len(set(texts)) >= len(set(values)):
+            break
+        texts = [f"{value:,.{max(figures, len(f'{abs(value):.0f}'))}g}" for value in values]
+    return texts
+
+
 def span(interval: tuple[float, float]) -> str:
     """As in "98.5 to 99.6%"."""
     low, high = (percent(round(end, 9)) for end in interval)

@@ -168,3 +168,10 @@ def test_the_interval_holds_the_true_score():
     assert (
         0.88 < np.mean([low < true < high for low, high in (drawn(200).interval for _ in range(200))]) < 0.99
     )
+
+
+def test_pictures_with_no_tag_measure_false_alarms(model, lamps, run, tmp_path):
+    folder = edited(lamps, tmp_path / "data", lambda lines: lines)
+    header, *lines = (folder / "test.csv").read_text().splitlines()
+    (folder / "healthy.csv").write_text("\n".join([header, *(retagged(line, "") for line in lines)]))
+    assert "False alarms: " in run("evaluate", model.folder, folder / "healthy.csv")

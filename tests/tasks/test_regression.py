@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 import zoo
 from zoo.fit.candidate import assemble
 from zoo.preparation.prepare import prepare
+from zoo.tasks.regression.interpreter import Estimate, ValueInterpreter, ValuePrediction
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +144,19 @@ def test_a_constant_column_is_refused(tmp_path):
     (tmp_path / "rows.csv").write_text("a,y\n" + "".join(f"{n}.5,7\n" for n in range(9)))
     with pytest.raises(zoo.UsageError, match=r"Every y in .* is 7"):
         zoo.train(tmp_path / "rows.csv", tmp_path / "model", task="regression")
+
+
+def test_values_that_float32_can_not_tell_apart_are_refused(tmp_path):
+    rows = [f"{n % 7},{1_700_000_000 + n / 4}" for n in range(40)]
+    (tmp_path / "t.csv").write_text("\n".join(["x,target", *rows]))
+    with pytest.raises(zoo.UsageError, match="Subtract an offset such as 1700000000 "):
+        zoo.train(tmp_path / "t.csv", tmp_path / "model", task="regression")
+
+
+def test_an_answer_keeps_its_ends_and_its_columns_apart():
+    values = {"error": Estimate(48.1372, 48.1361, 48.1383)}
+    answer = ValuePrediction(path="a.jpg", values=values, unknown=False, embedding=np.zeros(1))
+    assert answer.text() == "error 48.137 (48.136 to 48.138)"
+    header = ValueInterpreter(["error"]).csv_columns(1)
+    assert header == ["path", "error_value", "error_low", "error_high", "unknown", "error"]
+    assert list(answer.cells()) == header[1:-1]

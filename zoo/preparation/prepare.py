@@ -12,7 +12,8 @@ from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Dataset
 from zoo.data.sources.label_signs import check_classes
 from zoo.data.sources.labels import respelt
-from zoo.data.sources.tasks import Tasks, for_task, task_of
+from zoo.data.sources.sheets import plain
+from zoo.data.sources.tasks import Tasks, check_columns, for_task, task_of
 from zoo.data.splits import capped
 from zoo.errors import UsageError
 from zoo.inputs.pictures import Pictures
@@ -109,13 +110,26 @@ def read_for_training(recipe: Recipe, ports: Ports) -> tuple[Dataset, Tasks]:
             f"The network's outputs, {some(list(ports.outputs))}, take a list's columns of those names. To train one "
             f"alone, keep it with `set_outputs`. {error}"
         ) from error
-    task = asked if isinstance(asked, str) else task_of(dataset)
-    if task == "classification" and not asked and isinstance(dataset.reader.get("label", ""), str):
-        check_classes(dataset, recipe.source)
+    task = _settled_task(dataset, recipe, asked)
     for key in ("normal", "false_alarms") if task != "anomaly" else ():
         if getattr(recipe, key):
             raise UsageError(f"`{key}` is for anomaly detection. Give `--task anomaly` too.")
-    return for_task(dataset, task, recipe.source), task
+    return for_task(dataset, task, recipe.source, recipe.normal or ()), task
+
+
+def _settled_task(dataset: Dataset, recipe: Recipe, asked: Tasks | None) -> Tasks:
+    """Labels that nobody has called classes must not look like anything else."""
+    if isinstance(asked, str):
+        found = task_of(dataset) if any(sample.targets for sample in dataset.samples) else asked
+        return found if not isinstance(found, str) and set(found.values()) == {asked} else asked
+    task, named = task_of(dataset), recipe.task if isinstance(recipe.task, dict) else {}
+    check_columns(named, dataset, task, recipe.source)
+    if task == "classification" and not asked and isinstance(dataset.reader.get("label", ""), str):
+        check_classes(dataset, recipe.source)
+    for column, own in () if isinstance(task, str) or isinstance(recipe.task, str) else task.items():
+        if own == "classification" and plain(column) not in map(plain, named):
+            check_classes(dataset, recipe.source, column)
+    return task
 
 
 def _read_for(model: Metadata, recipe: Recipe) -> tuple[Dataset, Tasks]:
@@ -129,7 +143,9 @@ def _read_for(model: Metadata, recipe: Recipe) -> tuple[Dataset, Tasks]:
         task=interpreter.tasks,
         inputs=columns_of(model.extra_inputs),
     )
-    dataset = respelt(for_task(dataset, interpreter.tasks, recipe.source), interpreter.names)
+    # A model's good label, such as 0, holds for the column that it came from. Another may mean the opposite.
+    normal = interpreter.names if dataset.reader.get("label") == (recipe.reader or {}).get("label") else ()
+    dataset = respelt(for_task(dataset, interpreter.tasks, recipe.source, normal), interpreter.names)
     return model.input.in_own_terms(dataset), interpreter.tasks
 
 

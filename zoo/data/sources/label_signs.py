@@ -1,8 +1,11 @@
 """Tells classes from tags, numbers and ids. Each sign gives its evidence as a phrase, or an empty string."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -10,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Dataset, Sample
-from zoo.data.sources.names import LABEL_COLUMNS, class_name, words
-from zoo.data.sources.numbers import is_missing, is_number
+from zoo.data.sources.names import LABEL_COLUMNS, words
+from zoo.data.sources.numbers import is_number
 from zoo.data.sources.sheets import plain
+from zoo.data.sources.tags import BRACKETED, tags_in
 from zoo.errors import UsageError
 from zoo.text import counted, some
 
@@ -21,10 +25,14 @@ _TAGGED_SHARE = 0.02
 _SURELY_TAGGED_SHARE = 0.1
 _FEW_VALUES = 10
 _LIST = re.compile(r".+[;|].+|[\[({].+(,|' '| \d).*[\])}]|\d+( \d{1,2})+|\d{1,2}(, ?\d{1,2}){2,}")
-_BRACKETED = re.compile(r"[\[({](.*)[\])}]")
 _PUNCTUATION = re.compile(r"\s*[,+&/]\s*")
 _SPACES = re.compile(r"[ _]+(?:and[ _]+)?")
-_QUANTITY = re.compile(r"([$€£¥]?) ?([-+]?\d+(?:[., ]\d{3})*(?:[.,]\d+)?(?:e[-+]?\d\d?)?) ?([^\d\s_]{0,6})")
+_QUANTITY = re.compile(
+    r"([$€£¥]?) ?([-+\u2212]?\d+(?:[., ]\d{3})*(?:[.,]\d+)?(?:e[-+]?\d\d?)?) ?"
+    r"([^\d\s_]{0,6}(?:(?<=m)[23]|(?<=ft)[23])?)"
+)
+_END = r"\s*([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|inf))\s*"
+_RANGE = re.compile(rf"[\[(\]]{_END}[,;]{_END}[\])\[]", re.IGNORECASE)
 _QUANTITY_NAMES = set(
     "age ages amount angle area bmi cost count counts days depth diameter distance duration height "
     "income length mass months num percent price quantity salary temperature thickness volume weight "
@@ -36,7 +44,9 @@ _CLASS_NAMES = set("band bin bracket category class code group id level range ty
 def evident_task(counts: Mapping[str, int], column: str) -> str:
     """The task of labels that leave no doubt that they are tags or numbers. For all others, classification."""
     labels = set(counts)
-    if any(map(_BRACKETED.fullmatch, labels)) and joined_tags(labels):
+    if _are_tuples(labels):
+        return "classification"
+    if any(map(BRACKETED.fullmatch, labels)) and joined_tags(labels):
         return "multilabel"
     if separator := tag_separator(labels):
         uses = Counter(tag for label in labels for tag in tags_in(label, separator))
@@ -50,8 +60,30 @@ def evident_task(counts: Mapping[str, int], column: str) -> str:
     return "classification"
 
 
+def _are_tuples(labels: Collection[str]) -> bool:
+    """Brackets that always hold as many numbers may be ranges, places or colours. Lists of tags vary in length."""
+    insides = [match[1] for label in labels if (match := BRACKETED.fullmatch(label))]
+    lengths = {len(re.split(r"[,;\s]+", inside.strip())) for inside in insides}
+    are_numbers = all(re.fullmatch(r"(?i)(?:[-+\d.,;\se]|inf)+", inside) for inside in insides)
+    return len(lengths) == 1 and min(lengths) > 1 and are_numbers
+
+
+def _ranges(labels: Collection[str]) -> set[str]:
+    """Labels such as `(0, 2)` and `(10, 20]`, if none overlaps another."""
+    matches = [match for label in labels if (match := _RANGE.fullmatch(label))]
+    ends = [end for pair in sorted((float(match[1]), float(match[2])) for match in matches) for end in pair]
+    are_apart = _are_tuples(labels) and all(low <= high for low, high in pairwise(ends))
+    return {match[0] for match in matches if are_apart}
+
+
+def _are_amounts(labels: Collection[str]) -> bool:
+    return sum(bool(_QUANTITY.fullmatch(label)) for label in labels) >= 0.8 * len(labels)
+
+
 def has_a_row_for_each_tag(rows: Sequence[tuple[Hashable, str]]) -> bool:
-    """`rows` are pictures with labels. Several people's votes for a class would repeat some rows."""
+    """`rows` are pictures with labels. Votes for a class would repeat some rows, and numbers may be measured twice."""
+    if _are_amounts({label for _, label in rows if label}):
+        return False
     pictures = Counter(picture for picture, label in set(rows) if label)
     tagged = sum(count > 1 for count in pictures.values())
     repeats = len(rows) - len(set(rows))
@@ -60,42 +92,48 @@ def has_a_row_for_each_tag(rows: Sequence[tuple[Hashable, str]]) -> bool:
 
 def tag_separator(labels: Collection[str]) -> str:
     """What stands between the tags of one cell. Empty if each cell has one."""
-    inner = {match[1] if (match := _BRACKETED.fullmatch(label)) else label for label in labels}
-    if marks := [mark for mark in ";|," if any(mark in label for label in inner)]:
+    inner = {match[1] if (match := BRACKETED.fullmatch(label)) else label for label in labels}
+    if marks := [mark for mark in ";|,\n" if any(mark in label for label in inner)]:
         return marks[0]
     if any(_LIST.fullmatch(label) for label in labels):
         return " "
-    joins = (m for m in "+&/ _" if _combinations(inner, re.compile(rf"\s*\{m}\s*"), punctuated=m not in " _"))
+    joins = (
+        mark
+        for mark in ("+", "&", "/", " and ", " ", "_")
+        if _combinations(inner, re.compile(rf"\s*{re.escape(mark)}\s*"), punctuated=mark in "+&/")
+    )
     return next(joins, "")
 
 
-def tags_in(cell: str, separator: str) -> frozenset[str]:
-    """Also from a list as Python or JSON writes it."""
-    if (match := _BRACKETED.fullmatch(cell)) and (quoted := re.findall(r"'([^']*)'|\"([^\"]*)\"", match[1])):
-        parts = ["".join(pair) for pair in quoted]
-    else:
-        text = match[1] if match else cell
-        parts = text.split(separator) if separator else [text]
-    return frozenset(class_name(part) for part in parts if part.strip())
+def check_classes(dataset: Dataset, source: str, output: str = "") -> None:
+    """Refuse labels that may be tags, measurements or ids.
 
+    `source` is what the user calls the data. `output` is the column to check, if the samples have several.
+    """
 
-def check_classes(dataset: Dataset, source: str) -> None:
-    """Refuse labels that may be tags, measurements or ids. `source` is what the user calls the data."""
-    counts = Counter(sample.label for sample in dataset.train if sample.label is not None)
-    column = named if isinstance(named := dataset.reader.get("label"), str) else ""
-    if evidence := several_rows(dataset.train) or joined_tags(counts):
-        problem = f"look like several tags for each sample: {evidence}. If so, give `--task multilabel`"
+    def setting(task: str) -> str:
+        return f"`--set {shlex.quote(f'task.{output}={task}')}`" if output else f"`--task {task}`"
+
+    samples = [replace(s, label=str(s.targets[output])) if output and s.targets else s for s in dataset.train]
+    counts = Counter(sample.label for sample in samples if sample.label is not None)
+    column = output or (named if isinstance(named := dataset.reader.get("label"), str) else "")
+    if evidence := several_rows(samples) or joined_tags(counts):
+        problem = f"look like several tags for each sample: {evidence}. If so, give {setting('multilabel')}"
+        problem += f". If they are measurements, give {setting('regression')}" * _are_amounts(counts)
+    elif output and _are_amounts(counts):
+        return  # Beside other columns, numbers are classes only where the network or the user says so.
     elif evidence := measurements(counts, column):
-        problem = f"look like measurements, not classes: {evidence}. If so, give `--task regression`"
+        problem = f"look like measurements, not classes: {evidence}. If so, give {setting('regression')}"
     elif evidence := unrepeated(counts, column):
         problem = f"look like ids or free text, not classes: {evidence}"
     else:
         return
-    origin = f", from {dataset.labelled_by}," if dataset.labelled_by else ""
-    other = " For another column, give `--label COLUMN`." if column else ""
+    labelled_by = f"the column {output!r}" if output else dataset.labelled_by
+    origin = f", from {labelled_by}," if labelled_by else ""
+    other = " For another column, give `--label COLUMN`." if column and not output else ""
     raise UsageError(
         f"The labels of {source}{origin} {problem}. "
-        f"If they really are classes, give `--task classification`.{other}"
+        f"If they really are classes, give {setting('classification')}.{other}"
     )
 
 
@@ -115,6 +153,7 @@ def several_rows(samples: Sequence[Sample]) -> str:
 
 def joined_tags(labels: Collection[str]) -> str:
     """Labels such as `rust;scab`, or `rust scab` beside `rust` and `scab`."""
+    labels = set(labels) - _ranges(labels)
     joined = (
         [label for label in labels if _LIST.fullmatch(label)]
         or _combinations(labels, _PUNCTUATION, punctuated=True)
@@ -165,16 +204,19 @@ def _names_a_quantity(column: str) -> bool:
 
 
 def without_unit(cells: Sequence[str]) -> Sequence[str]:
-    """Numbers that all have one unit or currency, without it."""
-    matches = {cell: _QUANTITY.fullmatch(cell) for cell in set(cells) if not is_missing(cell)}
-    units = {match and (match[1], match[3]) for match in matches.values()}
-    if len(units) != 1 or units <= {None, ("", "")}:
+    """Numbers without their usual unit or currency. Other cells stay as they are, to be refused by name."""
+    matches = {cell: match for cell in dict.fromkeys(cells) if (match := _QUANTITY.fullmatch(cell))}
+    units = Counter((match[1], match[3]) for match in matches.values())
+    if not units or any(map(is_number, set(cells))):
         return cells
-    return [match[2] if (match := matches.get(cell)) else cell for cell in cells]
+    usual = max(units, key=units.__getitem__)
+    bare = {cell: match[2] for cell, match in matches.items() if (match[1], match[3]) == usual}
+    return [bare.get(cell, cell) for cell in cells]
 
 
 def _amount(text: str) -> float:
-    return float(re.sub(r"[., ](?=\d{3}[., ])| |,(?=\d{3}$)", "", text).replace(",", "."))
+    bare = re.sub(r"[., ](?=\d{3}[., ])| |,(?=\d{3}$)", "", text)
+    return float(bare.replace(",", ".").replace("\u2212", "-"))
 
 
 def _spread_like_quantities(values: NDArray[np.float64], counts: NDArray[np.int64]) -> bool:

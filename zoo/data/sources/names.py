@@ -15,9 +15,8 @@ LABEL_COLUMNS = (
 )
 """What a label column is usually called, likeliest first."""
 
-_NORMAL = set(
-    "0 false good healthy nominal normal ok okay pass passed defectfree nodefect nondefective".split()
-)
+YES = {"1", "1.0", "1,0", "true", "yes", "y", "x"}
+NO = {"0", "0.0", "0,0", "false", "no", "n"}
 _SPLITS = {
     "train": "train|training|trn",
     "valid": "val|valid|validate|validation|dev|public_?test",
@@ -53,11 +52,6 @@ def meaning(label: str) -> str:
     return re.sub(
         r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])|(?<=[^\W\d_])[ _]+(?=\d)|(?<=\d)[ _]+(?=[^\W\d_])", "", text
     )
-
-
-def is_normal(label: str) -> bool:
-    """Whether a class is named as good parts usually are."""
-    return meaning(label) in _NORMAL
 
 
 def words(name: str) -> list[str]:

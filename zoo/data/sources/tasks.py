@@ -2,22 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from zoo.data.samples import Dataset, Sample, Target
+from zoo.data.samples import Dataset, Sample, Target, names_of
 from zoo.data.sources.label_signs import (
     evident_task,
     has_a_row_for_each_tag,
     tag_separator,
-    tags_in,
     without_unit,
 )
 from zoo.data.sources.labels import normalised
-from zoo.data.sources.names import LABEL, STRAY, is_normal
+from zoo.data.sources.names import LABEL, STRAY
 from zoo.data.sources.numbers import is_number, number_in
-from zoo.errors import UsageError
+from zoo.data.sources.sheets import plain
+from zoo.data.sources.tags import tags_by_cell
+from zoo.data.sources.verdicts import is_normal, with_verdicts
+from zoo.errors import UsageError, did_you_mean
+from zoo.text import some
 
 Tasks: TypeAlias = str | Mapping[str, str]
 """A task's name, or one for each column."""
@@ -34,6 +37,7 @@ def task_of(dataset: Dataset) -> Tasks:
     if (
         len(counts) == 1
         and not dataset.columns
+        and all(sample.label is not None for sample in dataset.samples)
         and all(is_normal(name) and not is_number(name) for name in counts)
     ):
         return "anomaly"
@@ -50,12 +54,31 @@ def tasks_of(targets: Mapping[str, Target]) -> Tasks:
     return tasks if others and set(tasks.values()) != {"regression"} else first
 
 
-def for_task(dataset: Dataset, task: Tasks, source: str) -> Dataset:
-    """The dataset with the targets that a task needs. `source` is what the user calls the data."""
+def check_columns(asked: Mapping[str, str], dataset: Dataset, task: Tasks, source: str) -> None:
+    """Refuse a column's task that was asked for and not followed."""
+    columns = next((s.targets for s in dataset.samples if s.targets), [dataset.reader.get("label", LABEL)])
+    tasks = {str(column): task if isinstance(task, str) else task[column] for column in columns}
+    for name, own in asked.items():
+        if not (found := [tasks[column] for column in tasks if plain(column) == plain(name)]):
+            hint = (
+                did_you_mean(name, list(tasks)) or f" Those are {some(list(tasks))}. `--label` names others."
+            )
+            raise UsageError(f"`task` names {name!r}, which is not a label column of {source}.{hint}")
+        if own not in found:
+            raise UsageError(f"{source} gives {name!r} for {found[0]}, not {own}. Leave it out of `task`.")
+
+
+def for_task(dataset: Dataset, task: Tasks, source: str, normal: Collection[str] = ()) -> Dataset:
+    """The dataset with the targets that a task needs.
+
+    `source` is what the user calls the data, and `normal` has the labels that were named as good.
+    """
     if not any(sample.targets for sample in dataset.samples):
+        if task == "anomaly":
+            return with_verdicts(dataset, normal, source)
         if task == "multilabel":
-            separator = tag_separator(dataset.classes)
-            return normalised(dataset.with_splits(lambda split: _tagged(split, separator)))
+            tags = tags_by_cell(names_of(dataset.samples), tag_separator(dataset.classes))
+            return normalised(dataset.with_splits(lambda split: _tagged(split, tags)))
         if task == "regression":
             return dataset.with_splits(_numbered)
         if isinstance(task, str):
@@ -70,18 +93,14 @@ def _picture(sample: Sample) -> Hashable:
     return sample.source if isinstance(sample.source, Path) else sample
 
 
-def with_more_tags(sample: Sample, targets: Mapping[str, Target]) -> Sample:
-    """For a picture that is listed once for each of its tags."""
-    ((column, tags),) = targets.items()
-    assert isinstance(tags, frozenset)
-    return sample.with_targets({column: tags.union(sample.names if sample.targets else ())})
-
-
-def _tagged(samples: Sequence[Sample], separator: str) -> list[Sample]:
+def _tagged(samples: Sequence[Sample], tags: Mapping[str, frozenset[str]]) -> list[Sample]:
+    """A picture may be given once for each of its tags."""
     tagged: dict[Hashable, Sample] = {}
     for sample in samples:
-        earlier = tagged.get(_picture(sample), sample)
-        tagged[_picture(sample)] = with_more_tags(earlier, {LABEL: tags_in(sample.label or "", separator)})
+        own, earlier = tags.get(sample.label or "", frozenset()), tagged.get(_picture(sample))
+        tagged[_picture(sample)] = (earlier or sample).with_targets(
+            {LABEL: own.union(earlier.names if earlier else ())}
+        )
     return list(tagged.values())
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Dataset, Sample
-from zoo.data.sources.names import is_normal, meaning
+from zoo.data.sources.names import meaning
+from zoo.data.sources.verdicts import GOOD, good_classes, is_normal
 from zoo.errors import UsageError, did_you_mean
 from zoo.inputs.pictures import Pictures
 from zoo.runtime.model_file import Outputs, OutputSource
@@ -69,13 +69,14 @@ class AnomalyInterpreter(Interpreter):
                     f"`normal` names {name!r}, which is not a class.{did_you_mean(name, classes)}"
                 )
         named = [known[meaning(name)] for name in recipe.normal or ()]
-        if (
-            not (good := named or (classes if len(classes) < 2 else list(filter(is_normal, classes))))
-            and classes
-        ):
+        if not (good := named or good_classes(dataset)) and classes:
+            rest = (
+                f" If the good ones are among the {counted(len(dataset.unlabelled), 'picture')} with no label, "
+                "label them `good`, by their folder or in the list."
+            )
             raise UsageError(
                 f"Which classes of {recipe.source} are good: {some(classes, 8)}? Name them, as in "
-                f"`--set normal={shlex.quote(classes[0])}`, or call the folder `good`."
+                f"`--set normal=NAME`, or call them `good`.{rest * bool(dataset.unlabelled)}"
             )
         return cls(sorted(good), {"false_alarms": recipe.false_alarms or _FALSE_ALARMS})
 
@@ -96,7 +97,7 @@ class AnomalyInterpreter(Interpreter):
 
     def is_good(self, sample: Sample) -> bool:
         """Where the good class has a usual name, other data may give it another."""
-        return sample.label in self.labels or (
+        return sample.label in (GOOD, *self.labels) or (
             is_normal(sample.label or "") and any(map(is_normal, self.labels))
         )
 

@@ -33,11 +33,16 @@ class Anomaly(Task):
 
     def check_data(self, dataset: Dataset, source: str) -> None:
         self.check_recalls((), "a class or a tag")
-        groups = {sample.group or sample for sample in dataset.train if self.interpreter.learns_from(sample)}
-        if len(groups) < _FEWEST:
+        good = list(filter(self.interpreter.learns_from, dataset.train))
+        if (groups := len({sample.group or sample for sample in good})) < _FEWEST:
+            count, remedy = counted(len(good), "good picture"), ""
+            if groups < len(good):
+                count += f" in {counted(groups, 'group')}"
+                remedy = " Copies, related pictures and those of one `--group` count once."
+                remedy += " Add others, or group more finely."
             raise UsageError(
-                f"{source} has {counted(len(groups), 'good picture')} to learn from, where copies and related ones "
-                f"count once. Anomaly detection needs {_FEWEST}, and works better with twenty or more."
+                f"{source} has {count} to learn from. Anomaly detection needs {_FEWEST}, and works better with "
+                f"twenty or more.{remedy}"
             )
 
     def check_network(self, network: Network) -> None:

@@ -139,6 +139,16 @@ class TagEvaluation(Evaluation[TagAnswer]):
     def tags_text(self, mask: NDArray[np.bool_]) -> str:
         return "; ".join(compress(self.labels, mask)) or NO_TAGS
 
+    @property
+    def headline(self) -> str:
+        """Samples that have no tag measure only false alarms."""
+        if self.score.value is not None or self.exact is None:
+            return super().headline
+        return (
+            f"False alarms: {percent(1 - self.exact)} of {self.samples_text} got a tag. None of them has one "
+            "of the model's, so there is no mean average precision."
+        )
+
     def warning(self) -> str:
         baseline = self.baseline or 0
         return f"No better than guessing ({percent(baseline)})." if self.interval[0] <= baseline < 1 else ""
@@ -161,9 +171,8 @@ class TagEvaluation(Evaluation[TagAnswer]):
             for label, f in self.per_label.items()
             if f.support
         ]
-        return [
-            Table(("tag", "average precision", "precision", "recall", "recall's 95% interval", "count"), rows)
-        ]
+        header = ("tag", "average precision", "precision", "recall", "recall's 95% interval", "count")
+        return [Table(header, rows)] if rows else []
 
     def marks(self) -> dict[Sample, Mark]:
         parts = (self._influences + (self.score.value or 0) / max(1, self.count)).tolist()

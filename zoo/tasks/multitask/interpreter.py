@@ -33,8 +33,12 @@ def all_alone(column: str, dataset: Dataset) -> Dataset:
 
 
 def prefixed(column: str, name: str) -> str:
-    """What the joint model calls one of a part's labels or outputs."""
-    return name if name == column or name in _SHARED else f"{column}.{name}"
+    """What the joint model calls one of a part's labels."""
+    return name if name == column else f"{column}.{name}"
+
+
+def _csv_name(column: str, name: str) -> str:
+    return name if name in _SHARED else prefixed(column, name)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -56,7 +60,7 @@ class JointPrediction(Prediction):
 
     def cells(self) -> dict[str, Cell]:
         return {
-            prefixed(column, key): cell
+            _csv_name(column, key): cell
             for column, own in self.outputs.items()
             for key, cell in own.cells().items()
         }
@@ -130,7 +134,7 @@ class JointInterpreter(Interpreter):
 
     def csv_columns(self, top: int) -> list[str]:
         own = (
-            prefixed(column, name)
+            _csv_name(column, name)
             for column, part in self.parts.items()
             for name in part.csv_columns(min(top, len(part.labels)))
             if name not in _SHARED

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from zoo.runtime.model_file import Outputs
 from zoo.tasks.evaluation import Cell, Prediction
 from zoo.tasks.interpreter import Interpreter, Values, first_split
 from zoo.tasks.regression.metrics import ValueAnswer, ValueEvaluation
-from zoo.text import counted, number, some
+from zoo.text import counted, numbers, some
 
 if TYPE_CHECKING:
     from zoo.recipe.settings import Recipe
@@ -43,18 +44,12 @@ class ValuePrediction(Prediction):
         return next(iter(self.values))
 
     def text(self, top: int = 1) -> str:
-        text = ", ".join(
-            "{} {} ({} to {})".format(name, *map(number, own)) for name, own in self.values.items()
-        )
+        text = ", ".join("{} {} ({} to {})".format(name, *numbers(*own)) for name, own in self.values.items())
         return f"unknown (best guess: {text})" if self.unknown else text
 
     def cells(self) -> dict[str, Cell]:
-        cells = {
-            name + end: each
-            for name, own in self.values.items()
-            for end, each in zip(_SUFFIXES, own, strict=True)
-        }
-        return {**cells, "unknown": self.unknown}
+        cells = zip(_csv_names(list(self.values)), chain(*self.values.values()), strict=True)
+        return {**dict(cells), "unknown": self.unknown}
 
     def as_dict(self) -> dict[str, Any]:
         values = {name: own._asdict() for name, own in self.values.items()}
@@ -83,7 +78,7 @@ class ValueInterpreter(Interpreter):
         if not (samples := first_split(dataset)):
             return ""
         columns = zip(self.labels, self.truths(samples).T, strict=True)
-        ranges = [f"{name} from {number(own.min())} to {number(own.max())}" for name, own in columns]
+        ranges = ["{} from {} to {}".format(name, *numbers(own.min(), own.max())) for name, own in columns]
         return f"{counted(len(self.labels), 'number')} to predict: {some(ranges, 10)}."
 
     def truths(self, samples: Sequence[Sample]) -> NDArray[np.float64]:
@@ -115,7 +110,7 @@ class ValueInterpreter(Interpreter):
         )
 
     def csv_columns(self, top: int) -> list[str]:
-        return ["path", *(name + end for name in self.labels for end in _SUFFIXES), "unknown", "error"]
+        return ["path", *_csv_names(self.labels), "unknown", "error"]
 
     def label_score(self, outputs: Values, label: str) -> float:
         """The value, in units of the training values' spread."""
@@ -135,6 +130,12 @@ class ValueInterpreter(Interpreter):
         from zoo.tasks.regression import plots
 
         return "zoo.tasks.regression", {"plots": plots}
+
+
+def _csv_names(columns: Sequence[str]) -> list[str]:
+    """A column whose name is taken, by the file's own columns or by another's interval, is called `NAME_value`."""
+    taken = {"path", "unknown", "error", *(name + end for name in columns for end in _SUFFIXES[1:])}
+    return [name + (end or "_value" * (name in taken)) for name in columns for end in _SUFFIXES]
 
 
 def _spread(values: NDArray[np.float64]) -> float:

@@ -1,5 +1,6 @@
 """Regression as a `Task`: robust ridge regression when solved, and a smooth absolute error by minibatches."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -35,6 +36,8 @@ class _Tuning:
     """A value this far from the median gets a notice."""
     worst_error: float = 4
     """Larger errors count as this when candidates are compared, and weigh less in a solved head."""
+    coarsest_step: float = 0.01
+    """The file's float32 outputs must come in steps no larger than this."""
 
 
 _TUNING = _Tuning()
@@ -76,10 +79,21 @@ class Regression(Task):
     def check_data(self, dataset: Dataset, source: str) -> None:
         self.check_recalls((), "a class or a tag")
         distances, truths = self.targets(dataset.train).abs(), self.interpreter.truths(dataset.train)
-        for name, own, values in zip(self.interpreter.labels, distances.T, truths.T, strict=True):
+        columns = zip(
+            self.interpreter.labels, distances.T, truths.T, self._units.spread.tolist(), strict=True
+        )
+        for name, own, values, spread in columns:
             if not own.any():
                 raise UsageError(
                     f"Every {name} in {source} is {number(values[0])}, so there is nothing to learn."
+                )
+            centre = float(np.median(values))
+            if (step := float(np.spacing(np.float32(abs(centre))))) > _TUNING.coarsest_step * spread:
+                offset = round(centre, -math.ceil(math.log10(spread)) - 1)
+                raise UsageError(
+                    f"The values of {name} in {source} vary by about {number(spread)}, but a model's float32 "
+                    f"outputs come in steps of {number(step)} at their size. Subtract an offset such as "
+                    f"{offset:.15g} from the column, and add it to the predictions."
                 )
             if far := (own > _TUNING.far_out).nonzero()[:, 0].tolist():
                 examples = some([f"{dataset.train[index].id} ({number(values[index])})" for index in far], 3)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from zoo.data.samples import Dataset, Sample
+from zoo.data.sources.verdicts import ALL_GOOD, GOOD, check_all_good
 from zoo.data.sources.walking import Folder
 from zoo.errors import UsageError
 from zoo.model_folder.contents import MANIFEST_FILE
@@ -76,8 +77,9 @@ def _take_loose_as_good(sections: Sequence[FolderSamples]) -> None:
         return
     for section in sections:
         if section.split == "train" and section.loose:
-            section.placed = [("train", replace(sample, label="good")) for sample in section.loose]
-            section.loose, section.doubt, section.labelled_by = [], None, "nothing, so all count as good"
+            check_all_good([sample.id for sample in section.loose])
+            section.placed = [("train", replace(sample, label=GOOD)) for sample in section.loose]
+            section.loose, section.doubt, section.labelled_by = [], None, ALL_GOOD
 
 
 def _home_of_tables(folder: Folder) -> Folder | None:

@@ -145,8 +145,8 @@ class _Merge:
         return not wanted and any(section.firm for section in own or self._sections)
 
     def _label_columns(self, file: ListFile, listing: Listing, options: FolderOptions) -> list[Column]:
-        sheet, columns = listing.sheet, listing.others
-        if named := named_labels(sheet, columns, options):
+        sheet, columns = listing.sheet, listing.candidates(options)
+        if named := named_labels(sheet, listing.others, options):
             return named
         if self._first:
             first, main = self._first

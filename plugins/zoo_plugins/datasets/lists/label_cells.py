@@ -10,6 +10,7 @@ from zoo.data.samples import Target
 from zoo.data.sources.names import STRAY, class_name
 from zoo.data.sources.numbers import proven_mark
 from zoo.data.sources.sheets import Column, Sheet
+from zoo.data.sources.verdicts import blank_means_no
 from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo.text import counted, some
@@ -43,6 +44,8 @@ def read_classes(sheet: Sheet, column: Column, options: ListOptions) -> Labels:
     names = {cell: _class_in(cell, mark) for cell in counts}
     if mark is None and options.spellings != "keep":
         _check_thousands(set(names.values()), where, options)
+    if options.hint("task") == "anomaly" and blank_means_no(column.name, counts.keys() - NOT_GIVEN):
+        names[""] = "no"
     if options.na != "class" and (absent := sorted(NOT_GIVEN.intersection(counts))):
         _check_absent(absent, set(names.values()) - {"", *absent}, where, options)
         notice(
@@ -64,7 +67,9 @@ def read_classes(sheet: Sheet, column: Column, options: ListOptions) -> Labels:
 
 
 def marks_strays(labels: Collection[str], options: ListOptions) -> bool:
-    """Whether -1 marks a stray. Beside -2 it is a step on a scale."""
+    """Whether -1 marks a stray. Beside -2 it is a step on a scale, and to anomaly detection it is a verdict."""
+    if options.hint("task") == "anomaly":
+        return False
     if options.strays is not None:
         return options.strays
     return not any(label != STRAY and re.fullmatch(r"-\d+", label) for label in labels)

@@ -11,7 +11,8 @@ from zoo.data.sources.tables import holds_numbers
 from zoo.errors import UsageError
 from zoo.text import some
 from zoo_plugins.datasets.lists.columns import is_id
-from zoo_plugins.datasets.lists.targets import is_flag
+from zoo_plugins.datasets.lists.flags import is_blank, is_flag, is_nearly_flag
+from zoo_plugins.datasets.lists.targets import are_numbered_alike, holds_amounts
 from zoo_plugins.datasets.options import ListOptions
 
 _CERTAIN = {"label", "labels", "labelname", "classlabel", "target", "y"}
@@ -28,7 +29,10 @@ _UNLIKELY = set(
     "time timestamp bytes checksum hash height width caption comment comments description licence "
     "license note notes title url file filename mask path".split()
 )
+_PARTITIONS = {"fold", "kfold", "split", "subset"}
+"""Names that neither a tag nor a number to predict has."""
 _SUFFIXES = {"code", "id", "idx", "index", "name", "names", "no", "num", "number"}
+SIDES = ("width", "height")
 _SERIAL = re.compile(r"([^\W\d]+[-_ #]?)\d+|(\d{4})-\d\d-\d\d.*")
 
 
@@ -66,17 +70,61 @@ def named_labels(sheet: Sheet, columns: Sequence[Column], options: ListOptions) 
 def labels_of_list(sheet: Sheet, columns: Sequence[Column], options: ListOptions) -> list[Column]:
     """The label columns, among a list's columns other than its paths and splits."""
     columns = [column for column in columns if column.name not in (options.hint("inputs") or ())]
-    if is_regression := options.hint("task") == "regression":
-        columns = list(filter(holds_numbers, columns)) or columns
+    task = options.hint("task")
     candidates = [column for column in columns if _is_plausible(column) or not is_id(column)] or list(columns)
+    targets = [column for column in candidates if _noun(column) not in _PARTITIONS]
+    if task == "regression" and (numbers := list(filter(holds_amounts, targets))):
+        return [sheet.require(column.name) for column in _numbers_to_predict(sheet, numbers)]
+    if task in (None, "classification", "multilabel") and (tags := _tag_columns(sheet, targets, task)):
+        return [sheet.require(column.name) for column in tags]
     if usual := _usual(columns):
         return [_unrivalled(sheet, usual[0], columns, candidates)]
-    likely = [column for column in candidates if not _is_unlikely(column)]
-    if likely == candidates[:1] == candidates[-1:] and likely:
-        return likely
-    if (is_regression and likely) or (len(likely) > 1 and all(map(is_flag, likely))):
-        return [sheet.require(column.name) for column in likely]
+    if len(candidates) == 1 and not _is_unlikely(candidates[0]):
+        return candidates
     raise _unclear(sheet, candidates)
+
+
+def _numbers_to_predict(sheet: Sheet, numbers: Sequence[Column]) -> Sequence[Column]:
+    """The one that is named like a label, or else all, unless some may only describe the pictures."""
+    if usual := [column for column in _usual(numbers) if plain(column.name) in _CERTAIN]:
+        return [_unrivalled(sheet, usual[0], numbers, numbers)]
+    sides = [column for column in numbers if _noun(column) in SIDES]
+    # A width beside a height may be a picture's size before it was scaled. One alone is a measurement.
+    doubtful = [c for c in numbers if c in _usual(numbers) or (_is_unlikely(c) and [c] != sides)]
+    if doubtful and (len(numbers) > 1 or _is_unlikely(doubtful[0])):
+        raise UnclearLabels(
+            f"{sheet.shown} has numbers in {_names(numbers)}, but {_names(doubtful)} may not be meant for "
+            f"predicting. Name each column to predict, as in {_flags(numbers)}.",
+            numbers,
+        )
+    return numbers
+
+
+def _tag_columns(sheet: Sheet, candidates: Sequence[Column], task: str | None) -> Sequence[Column]:
+    """Several columns that say yes or no, or that hold a tag each. Empty if the labels are not so."""
+    usual, is_tagged = _usual(candidates), task == "multilabel"
+    likely = [column for column in candidates if not _is_unlikely(column)]
+    flags = list(filter(is_nearly_flag, candidates))
+    if is_tagged and not flags:
+        alike = [column for column in likely if words(column.name) == words((usual or likely)[0].name)]
+        return alike if are_numbered_alike(alike) and (usual or alike == likely) else []
+    if not any(map(is_flag, flags)) or any(c not in flags and not is_blank(c) for c in likely):
+        return []
+    if usual and not (is_tagged and len(flags) > 1):
+        # Beside a column `label`, or beside only one other, a yes or no is a note such as `verified`.
+        if task or len(flags) < 3 or "label" in words(usual[0].name) or usual[0] not in flags:
+            return []
+    elif len(flags) < 2:
+        return []
+    doubtful = [column for column in flags if column in usual or _is_unlikely(column)]
+    if doubtful and not is_tagged:
+        raise UnclearLabels(
+            f"The columns {_names(flags)} of {sheet.shown} all say yes or no. If each is a tag, give "
+            f"`--task multilabel`. If not, name those of the labels, as in "
+            f"{_flags(usual or [c for c in flags if c not in doubtful] or flags)}.",
+            flags,
+        )
+    return flags
 
 
 def label_of_table(sheet: Sheet, columns: Sequence[Column], options: ListOptions) -> Column:
@@ -162,7 +210,11 @@ def _names(columns: Sequence[Column]) -> str:
 
 
 def _flag(column: Column) -> str:
-    return f"`--label {shlex.quote(column.name)}`"
+    return _flags([column])
+
+
+def _flags(columns: Sequence[Column]) -> str:
+    return f"`{' '.join(f'--label {shlex.quote(column.name)}' for column in columns[:8])}`"
 
 
 def _noun(column: Column) -> str:

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from zoo.data.pictures.formats import open_picture
 from zoo.data.samples import Dataset, Sample, Skipped
+from zoo.data.sources.names import LABEL, words
+from zoo.data.sources.numbers import number_in
 from zoo.data.sources.sheets import SAMPLE_ROWS, Column, Sheet, arrange, is_sheet, read_cells
-from zoo.data.sources.tasks import with_more_tags
+from zoo.data.sources.verdicts import ALL_GOOD, GOOD, check_all_good
 from zoo.data.sources.walking import Folder, has_picture_suffix
 from zoo.errors import UsageError
 from zoo.progress import notice
 from zoo_plugins.datasets.folders.masks import find_masks, is_mask_name
 from zoo_plugins.datasets.lists.columns import gather, split_column, split_of_file, splits_by_row
-from zoo_plugins.datasets.lists.label_column import labels_of_list, named_labels
+from zoo_plugins.datasets.lists.label_column import SIDES, UnclearLabels, labels_of_list, named_labels
 from zoo_plugins.datasets.lists.paths import Locator, PathSearch
 from zoo_plugins.datasets.lists.targets import columns_text, read_extras, read_labels
 from zoo_plugins.datasets.options import ListOptions
+
+_MEASURED_PICTURES = 8
 
 
 def accepts(path: Path) -> bool:
@@ -36,14 +43,22 @@ def read(options: ListOptions, path: Path | None) -> Dataset:
     listing = Listing.open(Folder.at(path.parent), path.name, split_of_file(path.name), options, PathSearch())
     if listing is None:
         raise UsageError(f"{path} names no pictures. Each line should hold a path and a label.")
-    sheet, others = listing.sheet, listing.others
-    rows = listing.labelled(
-        named_labels(sheet, others, options) or labels_of_list(sheet, others, options), options
-    )
+    sheet, labelled_by = listing.sheet, ""
+    try:
+        columns = named_labels(sheet, listing.others, options) or labels_of_list(
+            sheet, listing.candidates(options), options
+        )
+    except UnclearLabels as error:
+        if options.hint("task") != "anomaly" or error.candidates:
+            raise
+        cells = [GOOD if split == "train" else "" for split in listing.splits("train")]
+        check_all_good(list(compress(listing.paths.cells, cells)))
+        columns, labelled_by = [Column(LABEL, cells, named=False)], ALL_GOOD
+    rows = listing.labelled(columns, options, "train")
     placed = _without_masks(
         [(split or "train", sample) for split, sample in rows.placed], listing.locator.base
     )
-    return replace(gather(placed, rows.skipped), labelled_by=rows.columns, reader=rows.settled)
+    return replace(gather(placed, rows.skipped), labelled_by=labelled_by or rows.columns, reader=rows.settled)
 
 
 @dataclass
@@ -97,31 +112,54 @@ class Listing:
             next((column for column in masks if column is not paths), None),
         )
 
-    def labelled(self, columns: Sequence[Column], options: ListOptions) -> Rows:
-        sheet, base = self.sheet, self.locator.base
-        splits: Sequence[str | None] = (
-            splits_by_row(sheet, self.split) if self.split else [None] * len(sheet.lines)
-        )
-        labels = read_labels(
-            sheet, columns, options, splits, list(zip(self.paths.cells, splits, strict=True))
-        )
+    def candidates(self, options: ListOptions) -> list[Column]:
+        """The columns that may hold labels. The pictures' own widths and heights are no numbers to predict."""
+        is_regression = options.hint("task") == "regression"
+        return [column for column in self.others if not (is_regression and self._holds_sizes(column))]
+
+    def _holds_sizes(self, column: Column) -> bool:
+        if {*SIDES, "w", "h"}.isdisjoint(words(column.name)):
+            return False
+        fits = []
+        step = len(column.cells) // _MEASURED_PICTURES + 1
+        for path, cell in zip(self.paths.cells[::step], column.cells[::step], strict=True):
+            # The audit reports the pictures that can't be read.
+            with (
+                suppress(Exception),
+                (self.locator.base.path / (self.locator.locate(path) or path)).open("rb") as file,
+            ):
+                fits.append(number_in(cell) in open_picture(file).size)
+        return bool(fits) and all(fits)
+
+    def splits(self, default: str | None) -> Sequence[str | None]:
+        return splits_by_row(self.sheet, self.split) if self.split else [default] * len(self.sheet.lines)
+
+    def labelled(
+        self, columns: Sequence[Column], options: ListOptions, default_split: str | None = None
+    ) -> Rows:
+        sheet, base, splits = self.sheet, self.locator.base, self.splits(default_split)
+        files = list(map(self.locator.locate, self.paths.cells))
+        pictures = [
+            (file or cell, split) for file, cell, split in zip(files, self.paths.cells, splits, strict=True)
+        ]
+        labels = read_labels(sheet, columns, options, splits, pictures)
         extras, others = read_extras(sheet, options), [c for c in self.others if c not in columns]
         placed: dict[Hashable, tuple[str | None, Sample]] = {}
-        skipped, is_tagged = list(sheet.skipped), labels.settled["task"] == "multilabel"
-        for index, (cell, name, split) in enumerate(
-            zip(self.paths.cells, labels.by_row, splits, strict=True)
+        skipped = list(sheet.skipped)
+        for index, (cell, file, name, split) in enumerate(
+            zip(self.paths.cells, files, labels.by_row, splits, strict=True)
         ):
-            key = (file := self.locator.locate(cell), split, name == "" if is_tagged else name)
-            targets = labels.targets[index] if labels.targets else None
+            key, targets = (file, split, name), labels.targets[index] if labels.targets else None
             if file is None:
                 shown = base.show(cell) if cell else sheet.place(index)
                 skipped.append(Skipped(shown, f"no such file, listed at {sheet.place(index)}"))
             elif extras[index] is None:
                 skipped.append(Skipped(base.show(file), f"an input has no value at {sheet.place(index)}"))
-            elif key in placed and is_tagged and targets:
-                placed[key] = (split, with_more_tags(placed[key][1], targets))
             elif key in placed:
-                skipped.append(Skipped(base.show(file), f"listed again at {sheet.place(index)}"))
+                if not any(
+                    isinstance(own, frozenset) for own in (targets or {}).values()
+                ):  # Tags may take a row each.
+                    skipped.append(Skipped(base.show(file), f"listed again at {sheet.place(index)}"))
             else:
                 mask = self.masks and self.masks.cells[index] and self.locator.locate(self.masks.cells[index])
                 sample = Sample(
