@@ -1,10 +1,12 @@
-"""Times single steps of zoograft, for speed.py. The first argument names the function."""
+"""Times single steps of zoograft, for speed.py and gpu.py. The first argument names the function."""
 
 import json
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -14,15 +16,21 @@ import torch
 from PIL import Image
 
 import zoo
+from zoo.data.pictures.geometry import Geometry
 from zoo.fit import fitting as fitting_module
 from zoo.fit.candidate import assemble
 from zoo.fit.device import choose_device
 from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features
+from zoo.inputs.resizing import resizing_model
 from zoo.parallel import ordered_map
 from zoo.preparation.prepare import prepare
+from zoo.runtime.sessions import open_session
 from zoo.search import search as search_module
 from zoo_cli.memory import keep_freed_memory
+
+WEIGHTS = os.environ.get("BENCHMARK_WEIGHTS")
+"""With "none", nothing is downloaded."""
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -38,9 +46,10 @@ def report(time: float) -> None:
 
 
 def _frozen(folder: str) -> tuple[Features, Any]:
-    data = prepare(recipe := zoo.Recipe(data=folder))
+    backbone = {"name": "dinov2-small", "weights": WEIGHTS}
+    data = prepare(recipe := zoo.Recipe(data=folder, backbone=backbone, find_related=False))
     candidate, samples = assemble(recipe, data), data.dataset.train
-    body = Body(candidate.preprocessing, candidate.network.split(), samples)
+    body = Body(candidate.preprocessing, candidate.network.split_at_output_layer(), samples)
     cached = Features(extractor_for(body, choose_device(None)), data.survey.digest)
     cached.of(samples[:8], keep=False)
     return cached, samples
@@ -60,7 +69,7 @@ def bare_onnx(folder: str) -> None:
 
 @torch.inference_mode()
 def bare_torch(folder: str) -> None:
-    device, backbone = choose_device(None), zoo.backbone("dinov2-small")
+    device, backbone = choose_device(None), zoo.backbone("dinov2-small", weights=WEIGHTS)
     module = backbone.module.to(device.torch_device, device.dtype)
     pictures = torch.randn(len(list(Path(folder).glob("*/*"))), *backbone.input_shape).to(
         device.torch_device, device.dtype
@@ -95,7 +104,8 @@ def fine_tuning(data: str, output: str) -> None:
         model = zoo.train(
             data,
             output,
-            backbone="resnet18",
+            backbone={"name": "resnet18", "weights": WEIGHTS},
+            find_related=False,
             freeze="none",
             epochs=1,
             solve_head=False,
@@ -120,6 +130,38 @@ def fast_epoch(output: str) -> None:
     report(model.metrics["epochs"][2]["seconds"] / model.metrics["training_samples"] * 49_000)
 
 
+def cifar(batches: str, output: str) -> None:
+    """The epochs alone, as published times count them."""
+    model = zoo.train(batches, output, recipe="cifar10-fast", force=True)
+    total = sum(epoch["seconds"] for epoch in model.metrics["epochs"])
+    print(json.dumps({"seconds": total, "accuracy": model.accuracy}))
+
+
+def answers(model: str, folder: str) -> None:
+    predictor = zoo.Predictor(model)
+    print(json.dumps({"seconds": seconds(lambda: predictor.predict(folder)), "provider": predictor.provider}))
+
+
+def resizing() -> None:
+    """On one core, in turns."""
+    frame = np.random.default_rng(0).integers(0, 256, (1, 1080, 1920, 3), np.uint8)
+    for side in (128, 224):
+        session = open_session(resizing_model(Geometry(side, side)).SerializeToString(), "cpu", threads=1)
+        picture, size = Image.fromarray(frame[0]), (side, side)
+        calls = {
+            "the file": partial(session.run, None, {"image": frame}),
+            "Pillow": partial(picture.resize, size),
+            "Pillow from an array": lambda size=size: Image.fromarray(frame[0]).resize(size),
+        }
+        print(f"To {side} px: {_medians(calls)}")
+
+
+def _medians(calls: dict[str, Callable[[], object]]) -> str:
+    rounds = [[seconds(call) * 1000 for call in calls.values()] for _ in range(60)]
+    medians = map(statistics.median, zip(*rounds, strict=True))
+    return ", ".join(f"{name} {time:.1f} ms" for name, time in zip(calls, medians, strict=True))
+
+
 def latency(model: str, picture: str) -> None:
     predictor = zoo.Predictor(model)
     pixels = predictor.metadata.input.load(Path(picture))
@@ -128,9 +170,7 @@ def latency(model: str, picture: str) -> None:
         "an array of the network's size": lambda: predictor.predict(pixels),
         "a JPEG file": lambda: predictor.predict(picture),
     }
-    rounds = [[seconds(call) * 1000 for call in calls.values()] for _ in range(60)]
-    medians = map(statistics.median, zip(*rounds, strict=True))
-    print(", ".join(f"{name} {time:.1f} ms" for name, time in zip(calls, medians, strict=True)))
+    print(_medians(calls))
 
 
 def surgery() -> None:

@@ -89,6 +89,17 @@ def main_job() -> None:
     compare("From a folder to an evaluated model", contestants)
 
 
+def another_seed() -> None:
+    first, second = [], []
+    for run in range(arguments.runs):
+        for seed, times in enumerate((first, second)):
+            times.append(measure(*training(DATA, "--seed", seed), cache=SCRATCH / f"seeds-{run}").seconds)
+    ratios = [one / other for one, other in zip(first, second, strict=True)]
+    print(
+        f"\nWith another seed: {spread(second)} s, against {spread(first)} s: {spread(ratios)} times faster"
+    )
+
+
 def features() -> None:
     names = {
         "ours, decoding included": "features",
@@ -154,6 +165,10 @@ def int8() -> None:
         compare(f"JPEG files to labels, {backbone}", contestants, count(DATA / "valid"))
 
 
+def resizing() -> None:
+    print(f"\nA 1080p frame\n{measure(*INSIDE, 'resizing').output}", end="")
+
+
 def commands() -> None:
     small = few(10, 3)
     measure(*training(small, name="small"))
@@ -181,7 +196,18 @@ def commands() -> None:
 
 ROWS = {
     row.__name__: row
-    for row in (main_job, features, again, fine_tuning, frozen_epochs, cifar_epoch, int8, commands)
+    for row in (
+        main_job,
+        another_seed,
+        features,
+        again,
+        fine_tuning,
+        frozen_epochs,
+        cifar_epoch,
+        int8,
+        resizing,
+        commands,
+    )
 }
 if unknown := set(arguments.rows) - set(ROWS):
     parser.error(f"there is no row {unknown.pop()}. Choose among {', '.join(ROWS)}")

@@ -118,6 +118,10 @@ class BackboneSpec(PluginSpec):
     size: int | None = None
     """The default side in pixels, for listing."""
     licence: str = "unknown"
+    megabytes: float | None = field(default=None, kw_only=True)
+    """Of its float32 weights, without a classifier."""
+    gmacs: float | None = field(default=None, kw_only=True)
+    """Billions of multiplications for one picture of `size`. With these two, a search with limits spares a download."""
     rungs: Sequence[Rung] = field(default=(), kw_only=True)
     """The ways in which it takes part in a search that has a budget."""
 

@@ -21,7 +21,7 @@ from zoo.api.model import Model
 from zoo.api.train import train
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Dataset
-from zoo.exporting.convert import TOLERANCE, difference
+from zoo.exporting.convert import TOLERANCE, differences
 from zoo.fit.networks import facts_of
 from zoo.fit.preprocessing import Preprocessing
 from zoo.fit.saved_network import load
@@ -127,7 +127,7 @@ def _require(condition: object, problem: str) -> None:
 
 
 def _alike(actual: Tensor, expected: Tensor) -> bool:
-    return difference(actual.detach().numpy(), expected.detach()) <= TOLERANCE
+    return differences([actual.detach().numpy()], [expected.detach()])[0] <= TOLERANCE
 
 
 def _shapes(module: nn.Module) -> dict[str, torch.Size]:
@@ -186,9 +186,7 @@ def _check_reloaded(model: Model, network: Network, file: Path) -> None:
     odds = (logits[:, 0] - logits[:, 1]) / model.metrics["temperature"]
     in_file = -np.diff(np.log(answer.probabilities.astype(np.float64) + 1e-45))
     _require(
-        max(
-            difference(answer.embedding, embedding[0]), difference(in_file.clip(-80, 80), odds.clamp(-80, 80))
-        )
+        max(differences([answer.embedding, in_file.clip(-80, 80)], [embedding[0], odds.clamp(-80, 80)]))
         <= 20 * TOLERANCE,
         "The model gives other answers once it is saved and loaded. Keep all state in parameters and buffers.",
     )

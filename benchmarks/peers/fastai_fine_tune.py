@@ -5,6 +5,7 @@ That argument is `defaults`, or `tuned` for channels-last and the mixed precisio
 """
 
 import json
+import os
 import sys
 import time
 
@@ -16,7 +17,8 @@ from fastai.vision.all import Callback, ImageDataLoaders, Resize, accuracy, resn
 def with_hub_weights(**_ignored: object) -> object:
     """torchvision's ResNet-18, with the same weights from the place where zoograft gets them."""
     model = resnet18()
-    model.load_state_dict(timm.create_model("resnet18.tv_in1k", pretrained=True).state_dict())
+    if os.environ.get("BENCHMARK_WEIGHTS") != "none":
+        model.load_state_dict(timm.create_model("resnet18.tv_in1k", pretrained=True).state_dict())
     return model
 
 

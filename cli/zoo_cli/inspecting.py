@@ -49,7 +49,7 @@ def list_(kind: str, pattern: str | None, as_json: bool) -> None:
         )
     columns = [
         key
-        for key in ("name", "size", "summary", "options", "licence", "package")
+        for key in ("name", "size", "megabytes", "gmacs", "summary", "options", "licence", "package")
         if any(i.get(key) for i in items)
     ]
     if items:
@@ -64,7 +64,8 @@ def list_(kind: str, pattern: str | None, as_json: bool) -> None:
 
 def _described(entry: "Entry") -> dict[str, Any]:
     spec = entry.spec
-    item = {key: getattr(spec, key) for key in ("name", "summary", "size", "licence") if hasattr(spec, key)}
+    keys = ("name", "summary", "size", "megabytes", "gmacs", "licence")
+    item = {key: getattr(spec, key) for key in keys if hasattr(spec, key)}
     if hasattr(spec, "options"):
         item["options"] = {
             name: {

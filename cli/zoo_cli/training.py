@@ -32,6 +32,10 @@ def _read_recalls(
 @options.bands_option
 @options.page_option
 @click.option("--budget", metavar="TIME", help="Search for this long, as in 90s, 15m or 2h.")
+@click.option("--max-mb", type=float, metavar="N", help="The most megabytes that the file may take.")
+@click.option(
+    "--max-ms", type=float, metavar="N", help="The most milliseconds for a picture, on one core here."
+)
 @options.backbone_option
 @options.head_option
 @click.option("--preprocess", type=options.PLUGIN, multiple=True, help="[default: stretch, normalise]")
@@ -74,6 +78,7 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     Examples:
       zoo train photos/ -o model
       zoo train photos/ --budget 10m
+      zoo train photos/ --max-mb 5 --max-ms 3
       zoo train counts.csv --task regression --label cells
       zoo train good-parts/ --task anomaly
       zoo train photos/ --backbone resnet18 --freeze layer3 --epochs 5

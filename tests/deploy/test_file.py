@@ -17,6 +17,7 @@ from torch import nn
 
 import zoo
 from zoo.exporting import convert
+from zoo.exporting.convert import TOLERANCE, differences
 from zoo.exporting.joining import join
 from zoo.inputs.resizing import resizing_model
 
@@ -133,7 +134,7 @@ def test_a_file_that_disagrees_is_never_written(colours, tiny, tmp_path, monkeyp
         weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight) * 1.1, weight.name))
         return model
 
-    monkeypatch.setattr("zoo.pipeline.onnx_file.join", tampered)
+    monkeypatch.setattr("zoo.fit.onnx_file.join", tampered)
     with pytest.raises(zoo.ZooError, match="disagrees with PyTorch"):
         zoo.train(colours, tmp_path / "model", backbone=tiny)
     assert not (tmp_path / "model").exists()
@@ -149,3 +150,15 @@ def test_the_second_exporter_takes_over_without_a_word(capfd):
     converted = convert.convert(Attends(4, 2, batch_first=True), [torch.rand(2, 3, 4)], "part")
     assert converted.run(torch.rand(5, 3, 4))[0].shape == (5, 3, 4)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_number_near_zero_is_judged_by_the_size_of_its_interval():
+    expected = [
+        torch.tensor([[0.002]]),
+        torch.tensor([[0.0]]),
+        torch.tensor([[1.0]]),
+        torch.tensor([[0.002]]),
+    ]
+    found = [own.numpy() + 1e-5 for own in expected]
+    gaps = differences(found, expected, ["n.value", "n.low", "n.high", "other.value"])
+    assert [gap <= TOLERANCE for gap in gaps] == [True, True, True, False]

@@ -177,3 +177,13 @@ def test_auroc_is_scikit_learns(model, parts):
     tied = model.predictor.interpreter.evaluation(answers)
     assert tied.score.value == pytest.approx(roc_auc_score([answer.is_defect for answer in answers], scores))
     assert sum(mark.part for mark in tied.marks().values()) == pytest.approx(tied.score.value)
+
+
+def test_twins_among_the_good_do_not_hide_each_other():
+    random = torch.Generator().manual_seed(0)
+    patches = torch.randn(24, 50, 8, generator=random)
+    patches[[3, 17], :6] = 9 + torch.randn(6, 8, generator=random)
+    remembered = memory.Memory(
+        memory.Candidates(patches.flatten(0, 1), torch.arange(24).repeat_interleave(50)), random
+    )
+    assert remembered.unlike_most().tolist() == [3, 17]

@@ -112,7 +112,7 @@ def test_a_further_input_takes_its_column_and_is_in_the_file(lamps, tiny, tmp_pa
         abs(answer["values"]["total"]["value"] - truth) for answer, truth in zip(answers, truths, strict=True)
     ]
     assert np.mean(errors) == pytest.approx(model.score, rel=1e-3) == zoo.evaluate(model, lamps).score.value
-    with pytest.raises(zoo.ZooError, match="also needs age"):
+    with pytest.raises(zoo.ZooError, match="also needs a number for age"):
         model.predict(lamps / "test-0.png")
     small = zoo.export(model, int8=True, fixed_size=True, max_loss=0.05)
     assert zoo.evaluate(small, lamps).score.value < 20

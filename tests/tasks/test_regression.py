@@ -160,3 +160,13 @@ def test_an_answer_keeps_its_ends_and_its_columns_apart():
     header = ValueInterpreter(["error"]).csv_columns(1)
     assert header == ["path", "error_value", "error_low", "error_high", "unknown", "error"]
     assert list(answer.cells()) == header[1:-1]
+
+
+def test_where_counts_are_hit_the_interval_holds_the_nearest_whole_number(tmp_path):
+    random = np.random.default_rng(0)
+    counts = random.integers(1, 5, 200)
+    rows = np.column_stack([counts + random.normal(0, 0.02, 200), counts])
+    np.savetxt(tmp_path / "t.csv", rows, "%.4f", ",", header="a,count", comments="")
+    model = zoo.train(tmp_path / "t.csv", tmp_path / "model", task="regression", label="count")
+    estimate = model.predict(np.array([2.3]))[0].values["count"]
+    assert (estimate.low, estimate.value) == (2, pytest.approx(2.3, abs=0.02))

@@ -17,7 +17,7 @@ import zoo
 from zoo.fit.steps.loop import Loop
 from zoo.recipe.budget import seconds_in
 from zoo.registry import registry
-from zoo.search import planner
+from zoo.search import choice, planner
 from zoo.search.clock import Clock
 from zoo.search.pace import Pace
 from zoo_cli.main import zoo as command
@@ -71,6 +71,7 @@ def rivals():
 def ladder(rivals, monkeypatch):
     monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", "blind")
     monkeypatch.setattr("zoo.search.ladder._SMALL_NETWORK", "learner")
+    monkeypatch.setattr("zoo.search.ladder._SMALLEST_NETWORK", "learner")
     offer(monkeypatch)
 
 
@@ -316,3 +317,25 @@ def test_the_console_shows_each_candidate_and_the_licence(stripes, tmp_path):
     assert [line.split()[:2] for line in lines[1:3]] == [["blind", "frozen"], ["*", "learner"]]
     keys = json.loads(CliRunner().invoke(command, [*arguments, "--json"]).stdout)["candidates"][0].keys()
     assert keys >= {"backbone", "size", "method", "score", "seconds", "megabytes", "milliseconds", "chosen"}
+
+
+def test_a_limit_takes_a_smaller_stand_in_for_the_network_to_fine_tune(stripes, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.search.ladder._SMALL_NETWORK", "vgg16")
+    model = train(stripes, tmp_path / "model", max_mb=1)
+    assert tried(model) == [("blind", "frozen", False), ("learner", "fine-tuned", True)]
+
+
+def test_a_fine_tuned_model_of_numbers_that_is_not_clearly_ahead_is_tried_on_another_fifth(
+    stripes, tmp_path, monkeypatch
+):
+    rows = [f"{file.relative_to(stripes)},{int(file.parent.name == 'down')}" for file in stripes.glob("*/*")]
+    (stripes / "list.csv").write_text("\n".join(["path,angle", *sorted(rows)]))
+    monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (16, 16))
+
+    def wins_clearly(one, other, *_):
+        return len(one) > 30 and choice.loss_ratio(one, other) < 0.8
+
+    monkeypatch.setattr(choice, "wins_clearly", wins_clearly)
+    model = train(stripes / "list.csv", tmp_path / "model", task="regression")
+    assert tried(model)[:2] == [("blind", "frozen", False), ("learner", "fine-tuned", True)]
+    assert (model.metrics["candidates"][0]["count"], model.metrics["training_samples"]) == (48, 120)

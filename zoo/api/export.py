@@ -13,6 +13,7 @@ from PIL import Image
 
 from zoo.errors import UsageError, ZooError
 from zoo.exporting.joining import join, take_apart
+from zoo.exporting.packing import unpack
 from zoo.exporting.variants import for_one_input, half_variants, int8_variants
 from zoo.inputs.pictures import Pictures
 from zoo.outputs import Kind, Output
@@ -140,14 +141,14 @@ def _opened(
     )
     if changed or original.fixed_size:
         raise UsageError(f"{original.path} is an export already. Start from the model folder.")
+    packed = unpack(whole.graph)
     network, top = take_apart(whole)
     outputs = _on_noise(original)
 
     def write(body: onnx.ModelProto) -> ModelFile:
         parts = [for_one_input(part) if fixed_size else part for part in (body, top)]
-        file.write_bytes(
-            join(original.metadata, parts[0], parts[1], outputs, fixed_size=fixed_size).SerializeToString()
-        )
+        joined = join(original.metadata, parts[0], parts[1], outputs, fixed_size=fixed_size, packed=packed)
+        file.write_bytes(joined.SerializeToString())
         return ModelFile(file, device)
 
     return network, write

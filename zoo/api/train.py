@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 from torch import nn
 
 from zoo.api.model import Model
+from zoo.fit.onnx_file import export_onnx
 from zoo.graph.network import Network
 from zoo.model_folder.destination import Destination
 from zoo.options import Choice
 from zoo.pipeline.measure import measure
-from zoo.pipeline.onnx_file import export_onnx
 from zoo.pipeline.run import restarts_on_change, training_run
 from zoo.pipeline.save import save
 from zoo.preparation.ports import Ports
@@ -42,6 +42,8 @@ def train(
     batch_size: int | None = None,
     learning_rate: float | Mapping[str, float] | None = None,
     budget: str | timedelta | None = None,
+    max_mb: float | None = None,
+    max_ms: float | None = None,
     task: str | Mapping[str, str] | None = None,
     label: str | Sequence[str] | None = None,
     group: str | None = None,
@@ -69,7 +71,8 @@ def train(
         "size": size,
     }
     named |= {"freeze": freeze, "epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    asked = resolve_recipe(recipe, {**named, "budget": budget, "seed": seed, **settings})
+    named |= {"budget": budget, "max_mb": max_mb, "max_ms": max_ms, "seed": seed}
+    asked = resolve_recipe(recipe, named | settings)
     clock = Clock(asked.budget)
     destination = Destination(output, asked.run_name, force)
     may_reuse = bool(output or recipe) and network is None  # the caller's own code may have changed

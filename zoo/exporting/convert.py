@@ -1,7 +1,9 @@
 """Turns one PyTorch module into ONNX, and makes sure that the result is right at another batch size."""
 
 import io
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +33,10 @@ class Converted(NamedTuple):
     session: onnxruntime.InferenceSession
     """Each run takes one core."""
 
+    @classmethod
+    def of(cls, data: bytes) -> "Converted":
+        return cls(onnx.load_from_string(data), open_session(data, "cpu", threads=1))
+
     def run(self, *inputs: Tensor) -> list[NDArray[Any]]:
         names = (given.name for given in self.model.graph.input)
         return self.session.run(None, {name: inputs[int(name.rpartition("_")[2])].numpy() for name in names})
@@ -49,7 +55,7 @@ class _PlainAttention(TorchFunctionMode):
         (query, key, value), scale = args, options.pop("scale", None)
         scale = int(query.shape[-1]) ** -0.5 if scale is None else scale
         if any(isinstance(option, Tensor) or option for option in options.values()):
-            return func(*args, scale=scale, **options)
+            return func(*args, **options | {"scale": scale})
         return (query @ key.transpose(-2, -1) * scale).softmax(-1) @ value
 
 
@@ -65,10 +71,18 @@ def check_size(module: nn.Module) -> None:
         )
 
 
-def convert(module: nn.Module, examples: Sequence[Tensor], name: str, *, exact: bool = True) -> Converted:
+def convert(
+    module: nn.Module,
+    examples: Sequence[Tensor],
+    name: str,
+    *,
+    exact: bool = True,
+    meanings: Sequence[str] = (),
+) -> Converted:
     """`module` returns a tuple, and `examples` are batches of two or more. If not `exact`, it need only run.
 
-    The model's inputs are `NAME_input_0` and so on, and its outputs `NAME_output_0` and so on.
+    The model's inputs are `NAME_input_0` and so on, and its outputs `NAME_output_0` and so on. `meanings` are
+    their names in the file.
     """
     single = [example[:1] for example in examples]
     with torch.no_grad():
@@ -89,8 +103,8 @@ def convert(module: nn.Module, examples: Sequence[Tensor], name: str, *, exact: 
                 _PlainAttention(),
             ):
                 data = export(module, tuple(examples), names)
-            converted = Converted(onnx.load_from_string(data), open_session(data, "cpu", threads=1))
-            gap = max(map(difference, converted.run(*single), expected))
+            converted = Converted.of(data)
+            gap = max(differences(converted.run(*single), expected, meanings))
         except Exception as error:  # exporters and runtimes raise errors of every kind
             problem = str(error.__cause__ or error).strip().partition("\n")[0]
             continue
@@ -100,13 +114,22 @@ def convert(module: nn.Module, examples: Sequence[Tensor], name: str, *, exact: 
     raise ZooError(f"The network can't be exported to ONNX: {problem}. Use another backbone or layer.")
 
 
-def difference(actual: NDArray[Any], expected: Tensor) -> float:
-    """The largest gap, as a share of the largest expected value. Infinite for a wrong shape or a NaN."""
-    if actual.shape != tuple(expected.shape):
-        return np.inf
-    wanted = expected.double().numpy()
-    gap = np.abs(actual - wanted).max() / max(np.abs(wanted).max(), 1e-3)
-    return float(np.nan_to_num(gap, nan=np.inf, posinf=np.inf))
+def differences(
+    actual: Sequence[NDArray[Any]], expected: Sequence[Tensor], names: Sequence[str] = ()
+) -> list[float]:
+    """Each output's largest gap, as a share of its largest expected value. Infinite for a wrong shape or a NaN.
+
+    A predicted number may well be zero. So where the outputs have `names`, it takes the size of its interval's ends.
+    """
+    kinds = [re.sub(r"\b(low|high)$", "value", name) for name in names] or range(len(expected))
+    sizes: dict[object, float] = defaultdict(lambda: 1e-3)
+    for kind, own in zip(kinds, expected, strict=True):
+        sizes[kind] = max(sizes[kind], float(own.double().abs().max()))
+    gaps = [
+        np.abs(found - own.double().numpy()).max() / sizes[kind] if found.shape == own.shape else np.inf
+        for kind, found, own in zip(kinds, actual, expected, strict=True)
+    ]
+    return np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).tolist()
 
 
 def _by_tracing(module: nn.Module, examples: tuple[Tensor, ...], names: dict[str, Any]) -> bytes:

@@ -9,6 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import compose, helper
 
+from zoo.exporting.packing import pack
 from zoo.exporting.portability import make_portable
 from zoo.inputs.onnx_builder import IR_VERSION
 from zoo.inputs.protocol import Input
@@ -24,6 +25,7 @@ def join(
     *,
     sources: Mapping[str, str] | None = None,
     fixed_size: bool = False,
+    packed: bool = False,
 ) -> onnx.ModelProto:
     """`outputs` has a name and an example batch for each of the top's outputs.
 
@@ -52,6 +54,8 @@ def join(
         graph.output.append(_value_info(name, example.dtype, [batch, *example.shape[1:]]))
     _strip_provenance(graph)
     make_portable(graph)
+    if packed:
+        pack(graph)
 
     used = {node.domain for node in graph.node}
     opsets = {o.domain: o for part in (body, top) for o in part.opset_import if o.domain in used}

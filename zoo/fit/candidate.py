@@ -10,6 +10,7 @@ from typing import Any
 from torch import nn
 
 from zoo.errors import UsageError
+from zoo.exporting.convert import weight_bytes
 from zoo.fit.defaults import choose_method
 from zoo.fit.device import Device
 from zoo.fit.networks import (
@@ -41,6 +42,9 @@ from zoo.recipe.methods import Remember, Solve, Steps
 from zoo.recipe.settings import Recipe
 from zoo.tasks.task import Task
 from zoo.text import counted, some
+
+_ROOM = 1.15
+"""A file is taken to be at most so many times the size of its network's weights."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +102,15 @@ def assemble(
     elif recipe.training.augment:
         raise UsageError("`augment` is for pictures, and the data is a table.")
 
-    defaults = {"head": built["head"].model_dump(mode="json")} if built["head"] and not recipe.head else {}
+    defaults: dict[str, Any] = (
+        {"head": built["head"].model_dump(mode="json")} if built["head"] and not recipe.head else {}
+    )
     built |= {
         f"training.{key}": own for key, own in network.configuration if getattr(recipe.training, key) is None
     }
+    if recipe.max_mb and not recipe.weight_bits and weight_bytes(network) * _ROOM > recipe.max_mb * 1e6:
+        built["weight_bits"] = defaults["weight_bits"] = 8
+    built |= {"max_mb": None, "max_ms": None}  # they choose a candidate, and are no part of it
     built["preprocess"] = [with_defaults("preprocessors", choice) for choice in preprocessing.choices]
     recipe = updated(recipe, {**built, **data.interpreter.settings(), "reader": dict(data.dataset.reader)})
     method, splits, chosen = choose_method(recipe, network, preprocessing, data, task, competing=competing)

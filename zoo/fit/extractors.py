@@ -6,14 +6,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from itertools import chain
 from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
+from zoo.cache import Store
 from zoo.data.samples import Sample
-from zoo.exporting.convert import Converted, convert
+from zoo.exporting.convert import Converted, convert, weight_bytes
 from zoo.fit.device import Device, to_device
 from zoo.fit.preprocessing import Preprocessing
 from zoo.graph.cut import Cut
@@ -25,6 +27,7 @@ _VERSION = 2
 """Raise it when decoding or resizing starts to give other pixels, so that older features are not used."""
 _TORCH_BATCH_VALUES = 2**20
 _LARGEST_BATCH = 512
+_LARGEST_CACHED = 400 * 10**6
 
 
 class Body(nn.Module):
@@ -47,8 +50,16 @@ class Body(nn.Module):
 
     @cached_property
     def onnx(self) -> Converted:
-        """It is made once, both to compute features and to go into the model's file."""
-        return convert(self, [self.example], "body")
+        """It is made once, both to compute features and to go into the model's file, and is then cached."""
+        if not (self.has_weights and weight_bytes(self) <= _LARGEST_CACHED):
+            return convert(self, [self.example], "body")
+        key = self.key(f"converted by zoograft {version('zoograft')} and torch {torch.__version__}")
+        with Store() as store:
+            if data := store.get_many([key])[0]:
+                return Converted.of(data)
+            converted = convert(self, [self.example], "body")
+            store.put_many([(key, converted.model.SerializeToString())])
+        return converted
 
     def boundary_example(self) -> list[Tensor]:
         return [torch.from_numpy(part) for part in self.onnx.run(self.example)]
@@ -59,8 +70,12 @@ class Body(nn.Module):
 
     def key(self, engine: str) -> bytes:
         """A hash of all that a sample's features depend on, the sample aside."""
-        facts = (_VERSION, engine, self.cut.fingerprint(), repr(self.preprocessing.input))
+        facts = (_VERSION, engine, self._fingerprint, repr(self.preprocessing.input))
         return bytes.fromhex(content_hash({"preprocess": [*facts, *self.preprocessing.steps]}))[:16]
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return self.cut.fingerprint()
 
 
 class Extractor(Protocol):

@@ -20,6 +20,7 @@ from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features
 from zoo.fit.footprint import Footprint, footprint
 from zoo.fit.remembering import remember
+from zoo.fit.rounding import round_network
 from zoo.fit.steps.batches import Batches
 from zoo.fit.steps.checkpoints import Checkpoint
 from zoo.fit.steps.loop import Loop, Watch
@@ -64,8 +65,7 @@ def fit(candidate: Candidate, data: Data, device: Device, watch: Watch | None = 
     """Fit a copy of the candidate's network, which comes back on the CPU. `refit` finishes the work."""
     status(f"Training with the backbone {candidate.backbone} ({device}).")
     fitting, method = _Fitting(candidate, data, device), candidate.method
-    body = fitting.head_body() if isinstance(method, Solve) else fitting.body()
-    cost = footprint(body, fitting.network)
+    body, cost = fitting.converted()
     if isinstance(method, Steps):
         trained = fitting.by_steps(body, method, watch)
     else:
@@ -75,6 +75,10 @@ def fit(candidate: Candidate, data: Data, device: Device, watch: Watch | None = 
             else fitting.by_remembering(body, method)
         )
     return replace(trained, footprint=cost)
+
+
+def untrained_footprint(candidate: Candidate, data: Data, device: Device) -> Footprint:
+    return _Fitting(candidate, data, device).converted()[1]
 
 
 def refit(trained: Trained, data: Data) -> Trained:
@@ -108,8 +112,10 @@ class _Fitting:
         self._task, self._samples, self._seed = candidate.task, candidate.splits.train, candidate.recipe.seed
         # Solving neither changes nor moves frozen weights, so they need no copy.
         frozen = (weight for weight in candidate.network.parameters() if not weight.requires_grad)
-        shared = {id(weight): weight for weight in frozen} if not isinstance(candidate.method, Steps) else {}
+        changes_frozen = isinstance(candidate.method, Steps) or candidate.recipe.weight_bits == 8
+        shared = {} if changes_frozen else {id(weight): weight for weight in frozen}
         self.network = copy.deepcopy((start or candidate).network, shared)
+        self._round(frozen_only=True)
         self._preprocessing = (
             start.body.preprocessing if start else candidate.preprocessing.fitted(self._samples)
         )
@@ -122,6 +128,11 @@ class _Fitting:
     def head_body(self) -> Body:
         """All that comes before the output layer, frozen or not."""
         return Body(self._preprocessing, self.network.split_at_output_layer(), self._samples)
+
+    def converted(self) -> tuple[Body, Footprint]:
+        """The body that the candidate's method uses."""
+        body = self.head_body() if isinstance(self._candidate.method, Solve) else self.body()
+        return body, footprint(body, self.network, packed=self._candidate.recipe.weight_bits == 8)
 
     def by_remembering(self, body: Body, method: Remember) -> Trained:
         features = self._features(body, method.largest_batch)
@@ -157,6 +168,7 @@ class _Fitting:
         with torch.no_grad():
             layer.weight.copy_(solution.weight)
             layer.bias.copy_(solution.bias)
+        self._round(frozen_only=not isinstance(self._candidate.method, Solve))
         held = solution.held_out
         evidence = Evidence(
             Scores([self._samples[index] for index in held.tolist()], targets[held], solution.outputs),
@@ -189,6 +201,7 @@ class _Fitting:
             texture = Texture(map(stage, stage.read(references, 64)))
         with self._loop(body, method, train) as loop:
             epochs, kept = loop.run(train, valid, self._checkpoint(""), self._seed, watch)
+            self._round()
             (_, ordinary, midway), (held_out, unseen, _) = loop.scores(reference), loop.scores(valid)
             train_scores = None if start else loop.scores(train)[0]
         is_held_out = torch.arange(len(reference) + len(valid)) >= len(reference)
@@ -232,6 +245,7 @@ class _Fitting:
         changes = {"epochs": method.refit_epochs, "schedule": "one_cycle", "epoch_rates": (), "keep": "last"}
         with self._loop(body, method.model_copy(update=changes), train) as loop:
             loop.run(train, none, self._checkpoint("-refit"), self._seed + 1)
+            self._round()
             _, values, midway = loop.scores(reference)
         learnt = torch.ones(len(values), dtype=torch.bool)
         refitted = Embeddings(
@@ -248,6 +262,10 @@ class _Fitting:
             description=f"{trained.description} Then it was trained on {everything}.",
             kept_epoch=None,
         )
+
+    def _round(self, *, frozen_only: bool = False) -> None:
+        if self._candidate.recipe.weight_bits == 8:
+            round_network(self.network, frozen_only=frozen_only)
 
     def _atypical(self, samples: Sequence[Sample], midway: Tensor | None) -> Atypical | None:
         if midway is None or len({sample.group or sample for sample in samples}) < FEWEST_GROUPS:

@@ -1,10 +1,12 @@
 """What a network will cost to ship and to run."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from zoo.exporting.convert import check_size, convert, weight_bytes
 from zoo.fit.extractors import Body
+from zoo.fit.rounding import saved_bytes
 from zoo.fit.scorer import Scorer
 from zoo.graph.network import Network
 
@@ -18,7 +20,7 @@ class Footprint(NamedTuple):
     """For one sample of the network's size, on one core of this machine, on onnxruntime."""
 
 
-def footprint(body: Body, network: Network) -> Footprint:
+def footprint(body: Body, network: Network, *, packed: bool) -> Footprint:
     """This converts the untrained network, so a layer that ONNX lacks is found before the training and not after."""
     check_size(network)
     boundary, parts = body.boundary_example(), [(body.onnx, [body.example])]
@@ -26,10 +28,18 @@ def footprint(body: Body, network: Network) -> Footprint:
     if body.cut.linear is None:
         parts.append((convert(Scorer(network, body.cut.trainable), boundary, "top", exact=False), boundary))
 
-    def seconds() -> float:
-        start = time.perf_counter()
+    def run() -> None:
         for converted, inputs in parts:
             converted.run(*(values[:1] for values in inputs))
-        return time.perf_counter() - start
 
-    return Footprint(weight_bytes(network) / 1e6, 1000 * min(seconds() for _ in range(_RUNS)))
+    return Footprint((weight_bytes(network) - packed * saved_bytes(network)) / 1e6, milliseconds(run))
+
+
+def milliseconds(run: Callable[[], object], patience: float = 0.05) -> float:
+    """The quickest of a few runs, or of as many as fit in `patience` seconds."""
+    times: list[float] = []
+    while len(times) < _RUNS or sum(times) < patience:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return 1000 * min(times)

@@ -56,8 +56,12 @@ def remember(
 
     # Like defects hide each other, so the pictures are looked at again once the first have been forgotten.
     is_good, numbers = torch.ones(len(samples), dtype=torch.bool), torch.tensor(owners)
+    with device.autocast():
+        unlike_most = memory.unlike_most().cpu()
     for is_last in (False, True):
-        rest = is_good & ~torch.isin(numbers, numbers[far_out(picture_scores(maps))])
+        rest = is_good & ~torch.isin(
+            numbers, torch.cat([unlike_most, numbers[far_out(picture_scores(maps))]])
+        )
         if torch.equal(rest, is_good) or len(numbers[rest].unique()) < _FEWEST_GROUPS:
             break
         memory.forget(numbers[~(is_good := rest)])

@@ -12,12 +12,13 @@ from zoo.data.pictures.geometry import Geometry
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.errors import ZooError
 from zoo.fit.fitting import Trained
+from zoo.fit.onnx_file import Exported
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.rows import Rows
-from zoo.pipeline.onnx_file import Exported
+from zoo.pipeline.cached_file import CachedFile
 from zoo.preparation.prepare import Data, describe_data
 from zoo.progress import notice, notices_so_far
-from zoo.runtime.model_file import ModelFile
+from zoo.runtime.model_file import ModelFile, OutputSource
 from zoo.search.search import Outcome
 from zoo.tasks.results import Audit, Results
 from zoo.tasks.task import Decision
@@ -34,15 +35,11 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
         notice("Too few samples could be held out to calibrate the answers or to learn what is unknown.")
     if isinstance(pictures := exported.file.metadata.input, Pictures):
         _give_notice_of_shrinking(survey, pictures.geometry)
-    used, file = {*splits.train, *splits.validation, *splits.test}, exported.file
+    used = {*splits.train, *splits.validation, *splits.test}
     others = [
         s for s in (*data.dataset.valid, *data.dataset.test) if s not in used and data.interpreter.covers(s)
     ]
-    if trained.device.is_cuda and (splits.test or others):
-        torch.cuda.empty_cache()
-        # A GPU that PyTorch can use may be beyond onnxruntime, and a finished training must not fail on it.
-        with suppress(ZooError):
-            file = ModelFile(exported.content, "cuda")
+    file = _source(exported, trained, survey) if splits.test or others else exported.file
     evaluation, suspects, figures = decision.assess(
         evidence, file, splits.test, splits.measured_on, others, found.stand_ins
     )
@@ -78,9 +75,21 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
             "understood": describe_data(data.dataset, data.input, data.interpreter),
             **({} if trained.penalty is None else {"l2": trained.penalty}),
             **figures,
-            **_column_weights(trained, decision, file.labels),
+            **_column_weights(trained, decision, file.metadata.labels),
         },
     )
+
+
+def _source(exported: Exported, trained: Trained, survey: Survey) -> OutputSource:
+    """The quickest way to the file's answers."""
+    if CachedFile.suits(trained):
+        return CachedFile(exported, trained, survey.digest)
+    if trained.device.is_cuda:
+        torch.cuda.empty_cache()
+        # A GPU that PyTorch can use may be beyond onnxruntime, and a finished training must not fail on it.
+        with suppress(ZooError):
+            return ModelFile(exported.content, "cuda")
+    return exported.file
 
 
 def _column_weights(trained: Trained, decision: Decision, labels: Sequence[str]) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 import torch
 
+from zoo.fit.onnx_file import Exported
 from zoo.fit.saved_network import plugin_packages, weights_file
 from zoo.fit.steps.checkpoints import Checkpoint
 from zoo.graph.blueprint import blueprint
 from zoo.graph.drawing import svg
 from zoo.model_folder.contents import FORMAT, Manifest
 from zoo.model_folder.portable import remember, scrubber
-from zoo.pipeline.onnx_file import Exported
 from zoo.pipeline.run import TrainingRun
 from zoo.preparation.prepare import Data
 from zoo.preparation.record import record_of

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     field_validator,
     model_validator,
@@ -20,15 +21,21 @@ from zoo.protocols import Rung
 from zoo.recipe.budget import Duration
 from zoo.recipe.methods import Share, Training
 
-ENTRANT_KEYS = ("backbone", "size", "depths", "freeze")
+ENTRANT_KEYS = ("backbone", "size", "depths", "freeze", "weight_bits")
 """The keys of a recipe that a search fills in for each candidate."""
-SEARCH_KEYS = ("budget", "candidates", "licences")
+SEARCH_KEYS = ("budget", "candidates", "licences", "max_mb", "max_ms")
 _ColumnTask = Literal["classification", "multilabel", "regression"]
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping | Choice) else value)
 
 
 def _one_as_itself(value: Any) -> Any:
     return next(iter(value), None) if isinstance(value, list | tuple) and len(value) < 2 else value
+
+
+def _as_names(value: Any) -> Any:
+    """A label such as 1 or true is typed without quotes."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(each).lower() if isinstance(each, int | float) else each for each in values]
 
 
 def _read_bands(value: Any) -> Any:
@@ -42,6 +49,7 @@ class Entrant(Rung):
     """A rung with its backbone: a member of a recipe's `candidates`. A bare name stands for that backbone, frozen."""
 
     backbone: Choice
+    weight_bits: Literal[8, 32] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -63,7 +71,7 @@ class Recipe(Options):
     """How the run's own data was read. Its options apply to other data wherever they can."""
     task: _ColumnTask | Literal["anomaly"] | dict[str, _ColumnTask] | None = None
     """One for all, or one for each column. Without it, the labels must leave no doubt."""
-    normal: Annotated[tuple[str, ...], _OneOrMore] | None = None
+    normal: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
     """For anomaly detection, the classes of good pictures."""
     false_alarms: Annotated[float, Field(gt=0, le=0.5)] | None = None
     """For anomaly detection, the share of good pictures that may be called anomalous."""
@@ -95,6 +103,11 @@ class Recipe(Options):
     """What the search tries, in this order, in place of its own ladder."""
     licences: Annotated[tuple[str, ...], _OneOrMore] = ()
     """The search tries only backbones that have one of these, with no further terms."""
+    max_mb: PositiveFloat | None = None
+    max_ms: PositiveFloat | None = None
+    """Limits on the file: its megabytes, and its milliseconds for one picture on one core of this machine."""
+    weight_bits: Literal[8, 32] | None = None
+    """How the file stores weights. By default it takes 8 only where `max_mb` needs that."""
     seed: NonNegativeInt = Field(default=0, lt=2**32)
     unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.025
     """The share of ordinary samples that may be called unknown."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,11 +24,15 @@ def columns_of(inputs: ExtraInputs) -> list[str]:
 
 def extras_of(name: str, given: Mapping[str, float] | None, inputs: ExtraInputs) -> dict[str, NDArray[Any]]:
     """One sample's values for each input. `name` is what an error calls the sample."""
-    given = given or {}
-    if missing := [column for column in columns_of(inputs) if not math.isfinite(given.get(column, math.nan))]:
-        raise Unreadable(f"the model also needs {', '.join(missing)}. Give a list with such columns", name)
+    values = {column: (given or {}).get(column) for column in columns_of(inputs)}
+    if missing := [
+        key for key, value in values.items() if not (isinstance(value, Real) and math.isfinite(value))
+    ]:
+        raise Unreadable(
+            f"the model also needs a number for {', '.join(missing)}. Give a list with such columns", name
+        )
     return {
-        own: np.array([given[column] for column in columns], np.float32) for own, columns in inputs.items()
+        own: np.array([values[column] for column in columns], np.float32) for own, columns in inputs.items()
     }
 
 

@@ -17,7 +17,7 @@ from zoo.registry import registry
 from zoo.tasks.task import Task
 from zoo.text import some
 
-_SMALL_NETWORK = "mobilenetv3"
+_SMALL_NETWORK, _SMALLEST_NETWORK = "mobilenetv3", "mobilenetv3-small"
 _DETAILED_FROZEN, _DETAILED_TUNED = (168, 168), (128, 256)
 """For a task that needs detail, the least and the most sides that are given to `shaped`."""
 _FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
@@ -27,11 +27,13 @@ _FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
 @dataclass(frozen=True)
 class Ladder:
     starts: tuple[Entrant, ...]
-    """The first rung is the first of these that the budget allows."""
+    """The first rung is the first of these that the budget and the limits allow."""
     next: tuple[Entrant, ...] = ()
     """Tried in this order, unless the first rung leaves little to gain."""
     further: tuple[Entrant, ...] = ()
     """Tried while the budget lasts."""
+    smaller: tuple[Entrant, ...] = ()
+    """The first of these that keeps to the limits stands in for the first of `next`, if that does not."""
     is_listed: bool = False
     """Whether the recipe gave the candidates. Then none is passed over for being unlikely to win."""
 
@@ -49,9 +51,9 @@ def ladder_for(recipe: Recipe, data: Data, *, has_own_network: bool) -> Ladder |
                 notice(f"`{key}` has no effect: with {named} there is no search.")
         return None
     ladder = _listed(recipe) if recipe.candidates else _built_in(recipe, data, task)
-    starts, following, further = (
+    starts, following, further, smaller = (
         tuple(_at_size(entrant, recipe) for entrant in entrants if _is_allowed(entrant, recipe))
-        for entrants in (ladder.starts, ladder.next, ladder.further)
+        for entrants in (ladder.starts, ladder.next, ladder.further, ladder.smaller)
     )
     if not starts and not (rest := following or further):
         licences = sorted({_licence(entrant) for entrant in (*ladder.starts, *ladder.next)})
@@ -59,7 +61,7 @@ def ladder_for(recipe: Recipe, data: Data, *, has_own_network: bool) -> Ladder |
             f"No candidate has the licence {some(recipe.licences)}. Theirs are: {'; '.join(licences)}."
         )
     starts = starts or rest[:1]
-    return Ladder(starts, following, further, ladder.is_listed)
+    return Ladder(starts, following, further, smaller, ladder.is_listed)
 
 
 def recipe_for(entrant: Entrant, recipe: Recipe) -> Recipe:
@@ -90,30 +92,48 @@ def _settings_that_settle(recipe: Recipe, model_input: Input, task: Task, has_ow
 def _listed(recipe: Recipe) -> Ladder:
     for entrant in recipe.candidates:
         _licence(entrant)  # so that a misspelt name is found before any training
-    return Ladder(recipe.candidates[:1], recipe.candidates[1:], is_listed=True)
+    starts = recipe.candidates if recipe.max_mb or recipe.max_ms else recipe.candidates[:1]
+    return Ladder(starts, recipe.candidates[1:], is_listed=True)
 
 
 def _built_in(recipe: Recipe, data: Data, task: Task) -> Ladder:
-    default, small = Choice(name=data.input.default_backbone), Choice(name=_SMALL_NETWORK)
-    first, tuned = Entrant(backbone=default), Entrant(backbone=small, size=128, freeze="none", cost=4)
-    if task.habits.needs_detail:
-        shape = data.survey.typical_size
-        first = first.model_copy(update={"size": shaped(shape, _DETAILED_FROZEN, 14)})
-        tuned = tuned.model_copy(update={"size": shaped(shape, _DETAILED_TUNED, 16), "cost": 12})
-    following = (tuned, first.model_copy(update={"depths": 4}))
-    if not recipe.budget:
-        return Ladder((first,), following)
-    starts = (
-        first,
-        Entrant(backbone=default, size=112, cost=0.45),
-        Entrant(backbone=small, size=160, depths=4, cost=0.15),
-        Entrant(backbone=small, size=96, cost=0.05),
+    default, small, smallest = (
+        Choice(name=name) for name in (data.input.default_backbone, _SMALL_NETWORK, _SMALLEST_NETWORK)
     )
+    shape, needs_detail = data.survey.typical_size, task.habits.needs_detail
+
+    def tuned(backbone: Choice, scale: float = 1) -> Entrant:
+        least, most = (round(scale * side) for side in _DETAILED_TUNED)
+        size = shaped(shape, (least, most), 16) if needs_detail else least
+        return Entrant(
+            backbone=backbone, size=size, freeze="none", cost=(12 if needs_detail else 4) * scale**2
+        )
+
+    first = Entrant(backbone=default, size=shaped(shape, _DETAILED_FROZEN, 14) if needs_detail else None)
+    following = (tuned(small), first.model_copy(update={"depths": 4}))
+    starts = [first, Entrant(backbone=default, size=112, cost=0.45)]
+    if is_limited := bool(recipe.max_mb or recipe.max_ms):
+        starts += [
+            Entrant(backbone=backbone, size=side, depths=depths, cost=0.15 * (side / 160) ** 2)
+            for backbone, sides in ((small, (224, 192, 160, 128, 96)), (smallest, (160, 128, 96, 64)))
+            for side in sides
+            for depths in (4, None)
+        ]
+    else:
+        starts += [
+            Entrant(backbone=small, size=160, depths=4, cost=0.15),
+            Entrant(backbone=small, size=96, cost=0.05),
+        ]
+    smaller = (
+        (tuned(small, 0.75), *(tuned(smallest, scale) for scale in (1, 0.75, 0.5))) if is_limited else ()
+    )
+    if not recipe.budget:
+        return Ladder(tuple(starts if is_limited else starts[:1]), following, smaller=smaller)
     specs = [entry.spec for entry in registry().entries("backbones") if isinstance(entry.spec, BackboneSpec)]
     offered = [
         Entrant(backbone=Choice(name=spec.name), **dict(rung)) for spec in specs for rung in spec.rungs
     ]
-    return Ladder(starts, following, tuple(sorted(offered, key=lambda entrant: entrant.cost)))
+    return Ladder(tuple(starts), following, tuple(sorted(offered, key=lambda entrant: entrant.cost)), smaller)
 
 
 def _at_size(entrant: Entrant, recipe: Recipe) -> Entrant:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from torch import nn
 
 from zoo.data.pictures.decode import Changed
 from zoo.data.samples import Sample
+from zoo.data.splits import folds
 from zoo.errors import ZooError
 from zoo.fit import distributed
 from zoo.fit.candidate import Candidate, assemble
@@ -22,6 +24,7 @@ from zoo.fit.steps.loop import Watch
 from zoo.inputs.pictures import Pictures
 from zoo.preparation.prepare import Data
 from zoo.progress import collected_notices, hushed, notice, status
+from zoo.recipe.files import updated
 from zoo.recipe.methods import Steps
 from zoo.recipe.settings import SEARCH_KEYS, Entrant, Recipe
 from zoo.search import choice
@@ -29,7 +32,9 @@ from zoo.search.choice import Losses, Trial
 from zoo.search.clock import Clock
 from zoo.search.journal import Journal
 from zoo.search.ladder import Ladder, ladder_for, without_search
+from zoo.search.limits import Limits
 from zoo.search.planner import Plan, Planner, assembled, journal_name
+from zoo.tasks.evaluation import Evaluation
 from zoo.tasks.evidence import Scores
 from zoo.tasks.results import CandidateRecord
 from zoo.text import counted
@@ -48,6 +53,7 @@ class _Tuning:
     """A stratum is rare with fewer samples than this, and no more than a third as many as the largest."""
     most_rare_strata: float = 0.25
     """With a greater share of rare strata, that fifth would hardly show how they fare, so nothing is fine-tuned."""
+    few_to_judge: int = 100
     far_ahead: float = 0.5
     """Fine-tuning that ends with this share of the first rung's loss is beyond the reach of frozen features."""
     watched: tuple[float, float] = (0.4, 0.75)
@@ -81,10 +87,12 @@ class Search:
     ) -> None:
         self._recipe, self._data, self._device, self._has_budget = recipe, data, device, clock.has_budget
         self._ladder = ladder_for(recipe, data, has_own_network=own_network is not None)
+        self._limits = Limits(recipe, data, device)
         if self._ladder:
-            self._first = assembled(self._ladder.starts[0], recipe, data)
+            self._start_from(self._ladder.starts)
         else:
             self._first = assemble(without_search(recipe), data, own_network)
+            self._limits.check(self._first)
         self.key = self._first.run_key(data, device)
         """A hash of all that decides the search, the machine's speed aside."""
         if self._ladder:
@@ -97,8 +105,7 @@ class Search:
 
     def run(self) -> Outcome:
         ladder = self._ladder
-        self._leading = self._planner.first(ladder.starts, self._first) if ladder else Plan(self._first)
-        self._leader = self._try(self._leading)
+        self._leading, self._leader = self._first_rung()
         for entrant in self._entrants(ladder) if ladder else ():
             may_repeat = bool(ladder and entrant in ladder.further)
             self._challenge(
@@ -120,11 +127,31 @@ class Search:
             self._checkpoints,
         )
 
+    def _start_from(self, starts: Sequence[Entrant]) -> None:
+        """Drop those that are over the limits, up to the first that is not."""
+        while starts and not self._limits.allow(starts[0], is_last=len(starts) == 1):
+            starts = starts[1:]
+        if not starts:
+            raise self._limits.error()
+        self._starts, self._first = starts, assembled(starts[0], self._recipe, self._data)
+
+    def _first_rung(self) -> tuple[Plan, Trained]:
+        while True:
+            plan = self._planner.first(self._starts, self._first) if self._ladder else Plan(self._first)
+            try:
+                return plan, self._try(plan)
+            except _Stopped as stop:  # its file is over the limits
+                status(f"Stopped: {stop}.")
+                self._trials.clear()
+                self._start_from(self._starts[self._starts.index(plan.entrant) + 1 :] if plan.entrant else ())
+
     def _entrants(self, ladder: Ladder) -> Iterator[Entrant]:
         """Each is picked once the last has been tried. Of the further ones, those of the leader's kind go first."""
         tried = {self._leading.name}
         if ladder.is_listed:
-            yield from (entrant for entrant in ladder.next if journal_name(entrant) not in tried)
+            yield from filter(
+                self._limits.allow, (own for own in ladder.next if journal_name(own) not in tried)
+            )
             return
         can_fine_tune = _can_judge_on_a_fifth(self._first)
         for entrants in (ladder.next, ladder.further):
@@ -135,11 +162,13 @@ class Search:
                         key=lambda entrant: (bool(entrant.freeze) != self._is_led_by_steps, entrant.cost)
                     )
                 entrant = waiting.pop(0)
-                if journal_name(entrant) not in tried and not distributed.from_main(
-                    partial(self._is_hopeless, entrant, self._winner())
-                ):
-                    tried.add(journal_name(entrant))
-                    yield entrant
+                if distributed.from_main(partial(self._is_hopeless, entrant, self._winner())):
+                    continue
+                stand_ins = ladder.smaller if entrant.freeze and entrants is ladder.next else ()
+                allowed = next(filter(self._limits.allow, (entrant, *stand_ins)), None)
+                if allowed and journal_name(allowed) not in tried:
+                    tried.add(journal_name(allowed))
+                    yield allowed
 
     @property
     def _is_led_by_steps(self) -> bool:
@@ -169,6 +198,8 @@ class Search:
         try:
             if plan := planned():
                 trained = self._try(plan)
+                if distributed.from_main(partial(self._is_undecided, plan.candidate)):
+                    self._try_another_fifth(plan.candidate)
                 if self._winner() == len(self._trials) - 1:
                     self._leading, self._leader = plan, trained
         except _Stopped as stop:
@@ -180,6 +211,39 @@ class Search:
                 raise
             notice(f"The candidate {entrant.backbone.name} was left out. {error}")
 
+    def _is_undecided(self, candidate: Candidate) -> bool:
+        """Whether the last trial is ahead, though on too few samples to win. Classes have no time to spare for that."""
+        last, leader = self._trials[-1], self._trials[self._winner()]
+        return (
+            candidate.task.habits.needs_detail
+            and not (self._has_budget or last.is_solved or last is leader)
+            and len(last.losses) < _TUNING.few_to_judge
+            and choice.loss_ratio(last.losses, leader.losses) < 1
+        )
+
+    def _try_another_fifth(self, candidate: Candidate) -> None:
+        """Train the last candidate again without other samples, and add their answers to its trial."""
+        status("It is ahead, but not clearly, so it is tried on another fifth of the samples.")
+        splits, seed, start = candidate.splits, candidate.recipe.seed + 1, time.perf_counter()
+        fold_of = folds(splits.train, 4, seed, candidate.task.stratum)
+        learnt, held = (list(compress(splits.train, own)) for own in (fold_of > 0, fold_of == 0))
+        again = replace(
+            candidate,
+            recipe=updated(candidate.recipe, {"seed": seed % 2**32}),
+            splits=replace(splits, train=[*learnt, *splits.validation], validation=held),
+        )
+        self._checkpoints.append(again.run_key(self._data, self._device))
+        trained, last = fit(again, self._data, self._device), self._trials[-1]
+        assert last.evaluation
+        self._trials[-1] = replace(
+            last,
+            record=replace(last.record, seconds=last.record.seconds + time.perf_counter() - start),
+            losses={**last.losses, **self._losses(trained.evidence.held_out)},
+            evaluation=replace(
+                last.evaluation, answers=[*last.evaluation.answers, *_held_out(trained).answers]
+            ),
+        )
+
     def _try(self, plan: Plan) -> Trained:
         """Fit a candidate, and add its trial."""
         candidate, record, start = plan.candidate, _record(plan), time.perf_counter()
@@ -190,12 +254,16 @@ class Search:
         self._checkpoints.append(candidate.run_key(self._data, self._device))
         try:
             trained = fit(candidate, self._data, self._device, self._watch(plan))
+            if self._limits:
+                trained = replace(trained, footprint=(cost := self._limits.of_file(trained)))
+                if not self._limits.fit(record.name, cost):
+                    raise _Stopped(
+                        f"over the limit, with {cost.megabytes:.3g} MB and {cost.milliseconds:.3g} ms"
+                    )
         except _Stopped as stop:
             record = replace(record, seconds=time.perf_counter() - start, stopped=str(stop))
             self._trials.append(Trial(record, {}, None))
             raise
-        with hushed(True), collected_notices():  # the winner's are given when it is calibrated for good
-            evaluation = candidate.task.calibrate(trained.evidence).held_out(trained.evidence)
         seconds = self._journal.get(plan.name).get("seconds", time.perf_counter() - start)
         if plan.entrant:
             self._journal.add(plan.name, seconds=seconds)
@@ -203,7 +271,13 @@ class Search:
         assert trained.footprint
         record = replace(record, seconds=seconds, **trained.footprint._asdict())
         self._trials.append(
-            Trial(record, self._losses(trained.evidence.held_out), evaluation, not trained.epochs, repeats)
+            Trial(
+                record,
+                self._losses(trained.evidence.held_out),
+                _held_out(trained),
+                not trained.epochs,
+                repeats,
+            )
         )
         return trained
 
@@ -241,6 +315,11 @@ class Search:
         return watch
 
 
+def _held_out(trained: Trained) -> Evaluation[Any]:
+    with hushed(True), collected_notices():  # the winner's are given when it is calibrated for good
+        return trained.candidate.task.calibrate(trained.evidence).held_out(trained.evidence)
+
+
 def _can_judge_on_a_fifth(candidate: Candidate) -> bool:
     counts = Counter(map(candidate.task.stratum, candidate.splits.train)).values()
     rare = sum(count < _TUNING.rare and 3 * count <= max(counts) for count in counts)
@@ -263,6 +342,7 @@ def _record(plan: Plan) -> CandidateRecord:
         part = f" after {', '.join(recipe.freeze)}" if recipe.freeze not in ((), ("none",)) else ""
         how = f"{'fine-tuned' if recipe.freeze else 'trained'}{part}, {counted(method.epochs, 'epoch')}"
     how += f", read at {counted(recipe.depths, 'depth')}" if recipe.depths else ""
+    how += ", 8-bit weights" if recipe.weight_bits == 8 else ""
     return CandidateRecord(
         backbone, max(model_input.shape[:2]) if isinstance(model_input, Pictures) else None, how
     )

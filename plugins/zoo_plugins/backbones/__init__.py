@@ -34,6 +34,21 @@ _RUNGS = {
     "convnext-tiny": (Rung(freeze="none", cost=110),),
 }
 """What a search with a budget may try. DINOv2-L is dear for its download of 1.2 GB."""
+_COSTS: dict[str, dict[str, Any]] = {
+    name: {"megabytes": megabytes, "gmacs": gmacs}
+    for name, megabytes, gmacs in [
+        ("dinov2-small", 86.3, 3.3),
+        ("dinov2-base", 343, 23.2),
+        ("dinov2-large", 1213, 81),
+        ("resnet18", 44.7, 1.81),
+        ("resnet50", 94, 4.09),
+        ("mobilenetv3", 16.8, 0.217),
+        ("mobilenetv3-small", 6.1, 0.057),
+        ("efficientnet-b0", 16, 0.386),
+        ("convnext-tiny", 111, 4.47),
+        ("vgg16", 537, 15.5),
+    ]
+}
 
 
 @hookimpl
@@ -74,6 +89,7 @@ def pretrained() -> Iterator[BackboneSpec]:
     yield _short("resnet18", "resnet18.tv_in1k", "small and quick to fine-tune", bsd)
     yield _short("resnet50", "resnet50.a1_in1k", "the usual baseline", apache)
     yield _short("mobilenetv3", "mobilenetv3_large_100.ra_in1k", "for phones", apache)
+    yield _short("mobilenetv3-small", "mobilenetv3_small_100.lamb_in1k", "the smallest and quickest", apache)
     yield _short("efficientnet-b0", "efficientnet_b0.ra_in1k", "small and accurate", apache)
     yield _short("convnext-tiny", "convnext_tiny.fb_in22k", "a modern convolutional network", apache)
     yield BackboneSpec(
@@ -83,6 +99,7 @@ def pretrained() -> Iterator[BackboneSpec]:
         bsd,
         summary="vgg16.tv_in1k with Keras's layer names",
         options=WeightsOptions,
+        **_COSTS["vgg16"],
     )
 
 
@@ -126,4 +143,5 @@ def _short(
         summary=f"{target}: {summary}",
         options=options,
         rungs=_RUNGS.get(name, ()),
+        **_COSTS[name],
     )

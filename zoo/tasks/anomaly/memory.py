@@ -32,6 +32,8 @@ class _Tuning:
     """A picture's score is the mean of this share of its map."""
     far_out: tuple[float, float] = (3.5, 1.15)
     """A training picture is suspect at so many robust deviations above the median score, and so many times it."""
+    crowd: tuple[int, int, float] = (8, 4, 1.3)
+    """For `unlike_most`: the parts to make, the patches that count, and how many times the median is suspect."""
     benefit_of_doubt: float = 0.6
     """Suspects may make up so much of the false alarms that the threshold is set for."""
 
@@ -80,6 +82,20 @@ class Memory(nn.Module):
         distances = torch.cat([self._distances(part, half_norms) for part in queries])
         return _smoothed(distances.view(1, *features.shape[1:]))[0]
 
+    def unlike_most(self) -> Tensor:
+        """The groups with patches that half of the other pictures have nothing like. Twins can't hide each other."""
+        (parts, counted, times), owners = _TUNING.crowd, self._owners.unique()
+        if len(owners) < parts:
+            return owners[:0]
+        gaps = []
+        for part in owners.tensor_split(parts):
+            is_in = torch.isin(self._owners, part)
+            gap = (self.bank - self.bank[is_in][_nearest(self.bank, self.bank[is_in])]).norm(dim=1)
+            gaps.append(gap.masked_fill(is_in, 0))
+        usual = torch.stack(gaps).quantile(0.6, 0)
+        scores = torch.stack([usual[self._owners == own].sort().values[-counted:].mean() for own in owners])
+        return owners[far_out(scores, times)]
+
     def forget(self, owners: Tensor) -> None:
         kept = ~torch.isin(self._owners, owners.to(self._owners.device))
         self.bank, self.half_norms, self._owners = self.bank[kept], self.half_norms[kept], self._owners[kept]
@@ -104,12 +120,11 @@ def picture_scores(maps: Tensor) -> Tensor:
     return maps.flatten(1).topk(max(1, round(_TUNING.top_share * patches))).values.mean(1)
 
 
-def far_out(scores: Tensor) -> Tensor:
+def far_out(scores: Tensor, times: float = _TUNING.far_out[1]) -> Tensor:
     """Which of the training pictures' scores are too high for a good part."""
-    logs, (deviations, times) = scores.clamp(min=1e-9).log(), _TUNING.far_out
-    spread = (logs.quantile(0.8) - logs.median()) / NormalDist().inv_cdf(
-        0.8
-    )  # of the upper side, which is longer
+    logs, deviations = scores.clamp(min=1e-9).log(), _TUNING.far_out[0]
+    # The spread is that of the upper side, which is longer.
+    spread = (logs.quantile(0.8) - logs.median()) / NormalDist().inv_cdf(0.8)
     return logs - logs.median() > max(deviations * float(spread), math.log(times))
 
 

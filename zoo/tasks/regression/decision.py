@@ -70,6 +70,7 @@ class ValueDecision(Decision):
     spread: Tensor
     floor: Tensor
     bounds: Tensor
+    takes_whole: Tensor
 
     def __init__(self, task: Task, evidence: Evidence, units: Units) -> None:
         super().__init__(task)
@@ -81,6 +82,10 @@ class ValueDecision(Decision):
         least, most = self.calibrated(evidence.train_targets).aminmax(dim=0)
         margin = _BEYOND * (most - least) if task.recipe.unknown_share else -_NO_FLOOR
         self.register_buffer("bounds", torch.stack([least - margin, most + margin]))
+        # Where nearly every count is hit, the errors are only noise about a whole number, which refitting shifts.
+        learnt, truths, answers = map(self.calibrated, (evidence.train_targets, *evidence.held_out[1:]))
+        is_hit = ((answers.maximum(self.floor) - truths).abs() < 0.5).float().mean(0) >= COVERAGE
+        self.register_buffer("takes_whole", is_hit & ((learnt - learnt.round()).abs() < 1e-3).all(0))
 
     def forward(
         self, outputs: Tensor, embedding: Tensor, inputs: Tensor, midway: Tensor | None = None
@@ -128,6 +133,8 @@ class ValueDecision(Decision):
         ]
 
     def _estimates(self, outputs: Tensor, reach: Tensor) -> list[Tensor]:
-        return [
+        value, low, high = (
             self.calibrated(each).maximum(self.floor) for each in (outputs, outputs - reach, outputs + reach)
-        ]
+        )
+        whole = torch.where(self.takes_whole, (value + 0.5).floor(), value)
+        return [value, low.minimum(whole), high.maximum(whole)]

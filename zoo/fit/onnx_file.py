@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
-from zoo.exporting.convert import TOLERANCE, convert, difference
+from zoo.exporting.convert import TOLERANCE, Converted, convert, differences
 from zoo.exporting.joining import join
 from zoo.fit.extra_inputs import Extras
 from zoo.fit.fitting import Trained
 from zoo.fit.networks import facts_of
+from zoo.fit.rounding import round_rows
 from zoo.fit.scorer import Scorer
 from zoo.inputs.protocol import Input
 from zoo.progress import status
@@ -20,6 +21,7 @@ from zoo.runtime.metadata import Metadata
 from zoo.runtime.model_file import ModelFile
 from zoo.runtime.sessions import open_session, run_session
 from zoo.tasks.task import Decision
+from zoo.tasks.unknown.novelty import Distance
 
 _CHECKED_SAMPLES = 3
 _GREY_LEVELS = 2
@@ -30,6 +32,8 @@ class Exported(NamedTuple):
     content: bytes
     file: ModelFile
     """Open on the CPU."""
+    top: Converted
+    """The part after the frozen boundary."""
     parity: float
     """The largest difference between the file's first output and PyTorch's, as a share of its largest value."""
 
@@ -42,20 +46,26 @@ class _Top(nn.Module):
         self.scorer, self.extras, self.decision = scorer, extras, decision
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        first = inputs[: len(inputs) - len(self.extras.inputs)]
-        outputs, embedding, *midway = self.scorer(
-            *(each.clone() for each in first), *self.extras(inputs[len(first) :])
-        )
-        return *self.decision(outputs, embedding, first[0], *midway), embedding
+        first, extras = inputs[: (count := len(inputs) - len(self.extras.inputs))], inputs[count:]
+        outputs, embedding, *midway = self.scorer(*(each.clone() for each in first), *self.extras(extras))
+        decided = self.decision(outputs, embedding, first[0], *midway)
+        answers = dict(zip(self.decision.output_names, decided, strict=True))
+        if extras and self.decision.flags_unknown:
+            answers["unknown"] = answers["unknown"] | self.extras.are_far_out(extras)
+        return *answers.values(), embedding
 
 
 def export_onnx(trained: Trained, decision: Decision) -> Exported:
     """Join the input graph, the frozen body and the trained top. A file that disagrees with PyTorch is an error."""
     status("Exporting to ONNX, and checking the file against PyTorch.")
     body, candidate = trained.body, trained.candidate
+    if packed := candidate.recipe.weight_bits == 8:
+        for distance in (module for module in decision.modules() if isinstance(module, Distance)):
+            round_rows(distance.means)
     extra_inputs, boundary = body.preprocessing.extras.inputs, body.boundary_example()
     examples = [*boundary, *body.extras_example()]
-    top = convert(_top(trained, decision, body.cut.trainable), examples, "top")
+    output_names = (*decision.output_names, "embedding")
+    top = convert(_top(trained, decision, body.cut.trainable), examples, "top", meanings=output_names)
     interpreter, licence = candidate.task.interpreter, facts_of(trained.network).licence
     metadata = Metadata(
         interpreter.name,
@@ -66,12 +76,14 @@ def export_onnx(trained: Trained, decision: Decision) -> Exported:
         interpreter.details,
         extra_inputs,
     )
-    outputs = dict(zip((*decision.output_names, "embedding"), top.run(*examples), strict=True))
+    outputs = dict(zip(output_names, top.run(*examples), strict=True))
     names = [*(f"body_output_{index}" for index in range(len(boundary))), *extra_inputs]
     sources = {f"top_input_{index}": name for index, name in enumerate(names)}
-    content = join(metadata, body.onnx.model, top.model, outputs, sources=sources).SerializeToString()
+    content = join(
+        metadata, body.onnx.model, top.model, outputs, sources=sources, packed=packed
+    ).SerializeToString()
     file = ModelFile(content, "cpu")
-    return Exported(content, file, _parity(file, trained, decision))
+    return Exported(content, file, top, _parity(file, trained, decision))
 
 
 def _top(trained: Trained, decision: Decision, part: nn.Module | None = None) -> _Top:
@@ -92,9 +104,8 @@ def _parity(file: ModelFile, trained: Trained, decision: Decision) -> float:
     worst = 0.0
     for count in (len(batch), 1):
         actual = file.run(batch[:count], {name: values[:count].numpy() for name, values in extras.items()})
-        gaps = {
-            name: difference(actual[name], own[:count]) for name, own in zip(actual, expected, strict=True)
-        }
+        found = differences(list(actual.values()), [own[:count] for own in expected], list(actual))
+        gaps = dict(zip(actual, found, strict=True))
         for name, gap in gaps.items():
             if gap > TOLERANCE:
                 raise ZooError(

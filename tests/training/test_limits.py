@@ -1,0 +1,114 @@
+"""`max_mb` and `max_ms`, and files with 8-bit weights."""
+
+import tomllib
+from collections import OrderedDict
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+import zoo
+from zoo.fit.footprint import Footprint
+from zoo.registry import registry
+from zoo.search.limits import Limits
+
+
+class Heavy:
+    """`heavy` has 1.2 MB of weights. `huge` can't be built, as if it were a long download."""
+
+    @zoo.hookimpl
+    def zoo_backbones(self):
+        return [
+            zoo.BackboneSpec("heavy", self.build, 16, "cc0"),
+            zoo.BackboneSpec(
+                "huge", lambda *_: pytest.fail("It was loaded"), 16, "cc0", megabytes=100, gmacs=50
+            ),
+        ]
+
+    @staticmethod
+    def build(_options, request):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            layers = OrderedDict(conv1=nn.Conv2d(3, 128, 3, 2), norm1=nn.BatchNorm2d(128), act1=nn.ReLU())
+            layers |= {"conv2": nn.Conv2d(128, 256, 3, 2), "norm2": nn.BatchNorm2d(256), "act2": nn.ReLU()}
+            layers |= {"pool": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten(), "mix": nn.Linear(256, 16)}
+            nn.init.uniform_(layers["norm2"].weight, -1, 1)
+        return zoo.Backbone(module=nn.Sequential(layers), input_shape=request.input_shape or (3, 16, 16))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def heavy():
+    registry().register(Heavy(), "zoo-heavy")
+
+
+def megabytes(file):
+    return file.stat().st_size / 1e6
+
+
+@pytest.mark.parametrize("settings", [{}, {"freeze": "none", "epochs": 4}, {"freeze": "act1", "epochs": 4}])
+def test_weights_take_8_bits_where_the_limit_needs_that(colours, tmp_path, settings):
+    model = zoo.train(colours, tmp_path / "model", backbone="heavy", max_mb=0.4, **settings)
+    assert 0.3 < megabytes(model.path) <= 0.4
+    assert model.metrics["candidates"][0]["megabytes"] == pytest.approx(megabytes(model.path), rel=0.02)
+    assert zoo.evaluate(model, colours, split="train").accuracy == 1
+    saved = tomllib.loads((model.folder / "recipe.toml").read_text())
+    assert saved["weight_bits"] == 8 and "max_mb" not in saved
+
+
+def test_a_packed_file_repeats_and_exports_like_any_other(colours, tmp_path):
+    model = zoo.train(colours, tmp_path / "model", backbone="heavy", max_mb=0.4)
+    assert (
+        zoo.train(output=tmp_path / "again", recipe=model.folder).path.read_bytes() == model.path.read_bytes()
+    )
+    assert megabytes(zoo.train(output=tmp_path / "roomy", recipe=model.folder, max_mb=2).path) > 1.2
+    fixed = zoo.export(model, fixed_size=True).path
+    assert megabytes(fixed) <= 0.4
+    picture = np.random.default_rng(0).integers(0, 256, (1, 16, 16, 3), np.uint8)
+    (network := cv2.dnn.readNetFromONNX(str(fixed))).setInput(picture)
+    np.testing.assert_allclose(
+        network.forward("embedding"), model.predictor.run(picture)["embedding"], atol=1e-4
+    )
+    assert [zoo.export(model, **{kind: True}).comparison.agreement for kind in ("int8", "half")] == [1, 1]
+
+
+@pytest.mark.parametrize("limit", [{"max_mb": 0.2}, {"max_ms": 150}])
+def test_candidates_over_a_limit_are_passed_over_unloaded(colours, tiny, tmp_path, limit):
+    model = zoo.train(colours, tmp_path / "model", candidates=["huge", tiny, "huge"], **limit)
+    assert [each["backbone"] for each in model.metrics["candidates"]] == [tiny]
+
+
+def test_the_file_itself_decides(colours, tiny, tmp_path, monkeypatch):
+    costs = iter([Footprint(0.1, 200), Footprint(0.1, 1), Footprint(9, 1)])
+    monkeypatch.setattr(Limits, "of_file", lambda *_: next(costs))
+    listed = ["heavy", tiny, {"backbone": "heavy", "size": 24}]
+    model = zoo.train(colours, tmp_path / "model", candidates=listed, max_mb=5, max_ms=100)
+    kept, *stopped = model.metrics["candidates"]
+    assert (kept["backbone"], kept["chosen"]) == (tiny, True)
+    assert [each["stopped"] for each in stopped] == ["over the limit, with 9 MB and 1 ms"]
+
+
+@pytest.mark.parametrize("settings", [{"backbone": "heavy"}, {"candidates": ["huge", "heavy"]}])
+def test_if_nothing_fits_the_closest_is_named(colours, tmp_path, settings):
+    with pytest.raises(zoo.ZooError, match=r"fits in 0.1 MB. The closest was heavy, with 0.3\d* MB"):
+        zoo.train(colours, tmp_path / "model", max_mb=0.1, **settings)
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["dinov2-small", "resnet18", "mobilenetv3", "mobilenetv3-small", "efficientnet-b0"]
+)
+def test_listed_costs_are_the_networks(name):
+    spec, backbone = registry().find("backbones", name).spec, zoo.backbone(name, weights="none")
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter, torch.no_grad():
+        backbone.module(torch.zeros(1, *backbone.input_shape))
+    weights = (
+        own
+        for key, own in backbone.module.named_parameters()
+        if not key.startswith(f"{backbone.classifier}.")
+    )
+    assert spec.megabytes == pytest.approx(sum(own.nbytes for own in weights) / 1e6, rel=0.01)
+    assert spec.gmacs == pytest.approx(counter.get_total_flops() / 2e9, rel=0.01)

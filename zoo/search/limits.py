@@ -1,0 +1,105 @@
+"""Holds candidates to a recipe's `max_mb` and `max_ms`."""
+
+import math
+
+from zoo.errors import ZooError
+from zoo.fit import distributed
+from zoo.fit.candidate import Candidate, assemble
+from zoo.fit.device import Device
+from zoo.fit.fitting import Trained, untrained_footprint
+from zoo.fit.footprint import Footprint, milliseconds
+from zoo.fit.onnx_file import export_onnx
+from zoo.preparation.prepare import Data
+from zoo.progress import collected_notices, hushed
+from zoo.recipe.settings import Entrant, Recipe
+from zoo.registry import registry
+from zoo.runtime.extras import extras_of, stacked
+from zoo.runtime.sessions import open_session, run_session
+from zoo.search.ladder import recipe_for
+
+_FASTEST = 0.25
+"""No core makes more billions of float32 multiplications in a millisecond."""
+_BESIDE_THE_NETWORK = Footprint(1.02, 1.05)
+"""The file is expected to cost so many times what its network does."""
+
+
+class Limits:
+    """A network is measured before it is trained, and its exported file afterwards."""
+
+    def __init__(self, recipe: Recipe, data: Data, device: Device) -> None:
+        self._recipe, self._data, self._device = recipe, data, device
+        self._most = Footprint(recipe.max_mb or math.inf, recipe.max_ms or math.inf)
+        self._measured: dict[str, dict[int, Footprint]] = {}
+        """For each network, by the pixels of its input."""
+        self._misses: dict[str, Footprint] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._recipe.max_mb or self._recipe.max_ms)
+
+    def allow(self, entrant: Entrant, *, is_last: bool = False) -> bool:
+        """Whether its file is likely to fit. Unless it `is_last`, what is surely too large is not even downloaded."""
+        if not self:
+            return True
+        recipe, spec = (
+            recipe_for(entrant, self._recipe),
+            registry().find("backbones", entrant.backbone.name).spec,
+        )
+        pixels = math.prod(recipe.size) if recipe.size else (spec.size or 0) ** 2
+        own = self._measured.setdefault(f"{entrant.backbone!r} {recipe.depths} {recipe.weight_bits}", {})
+        least = Footprint(
+            (spec.megabytes or 0) * (recipe.weight_bits or 8) / 32,
+            (spec.gmacs or 0) * pixels / (spec.size or math.inf) ** 2 / _FASTEST,
+        )
+        for other, cost in own.items():  # time falls no faster than the pixels do
+            least = Footprint(
+                cost.megabytes, max(least.milliseconds, cost.milliseconds * min(1, pixels / (other or 1)))
+            )
+        if self._excess(least) > 1 and not is_last:
+            return False
+        if pixels not in own:
+            frozen = recipe_for(entrant.model_copy(update={"freeze": None, "epochs": None}), self._recipe)
+            own[pixels] = self._expected(assemble(frozen, self._data))
+        side = f" at {max(recipe.size)} px" if recipe.size else ""
+        return self.fit(f"{entrant.backbone.name}{side}", own[pixels])
+
+    def check(self, candidate: Candidate) -> None:
+        """For a network that the recipe names."""
+        if self and not self.fit(candidate.backbone, self._expected(candidate)):
+            raise self.error()
+
+    def of_file(self, trained: Trained) -> Footprint:
+        """Export a candidate, and measure the file."""
+
+        def measured() -> tuple[float, ...]:
+            with hushed(True), collected_notices():
+                exported = export_onnx(trained, trained.candidate.task.calibrate(trained.evidence))
+            sample, metadata = trained.samples[0], exported.file.metadata
+            batch = metadata.input.load_for_file(sample.id, sample.source, fixed_size=False)[None]
+            extras = stacked([extras_of(sample.id, sample.extras, metadata.extra_inputs)])
+            session = open_session(exported.content, "cpu", threads=1)
+            time = milliseconds(lambda: run_session(session, metadata.input.name, batch, extras), 0.5)
+            return len(exported.content) / 1e6, time
+
+        return Footprint(*distributed.from_main(measured))
+
+    def fit(self, name: str, cost: Footprint) -> bool:
+        if self._excess(cost) > 1:
+            self._misses[name] = cost
+        return self._excess(cost) <= 1
+
+    def error(self) -> ZooError:
+        asked = " and ".join(
+            f"{most:g} {unit}" for most, unit in zip(self._most, ("MB", "ms"), strict=True) if most < math.inf
+        )
+        name, cost = min(self._misses.items(), key=lambda miss: self._excess(miss[1]))
+        return ZooError(
+            f"No model fits in {asked}. The closest was {name}, with {cost.megabytes:.3g} MB and "
+            f"{cost.milliseconds:.3g} ms. Raise the limit, or name a smaller network, as in `--backbone small-cnn`."
+        )
+
+    def _expected(self, candidate: Candidate) -> Footprint:
+        cost = distributed.from_main(lambda: tuple(untrained_footprint(candidate, self._data, self._device)))
+        return Footprint(*(own * share for own, share in zip(cost, _BESIDE_THE_NETWORK, strict=True)))
+
+    def _excess(self, cost: Footprint) -> float:
+        return max(own / most for own, most in zip(cost, self._most, strict=True))
