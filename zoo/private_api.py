@@ -56,6 +56,10 @@ def members(module: nn.Module) -> dict[str, dict[str, Any]]:
     return {"modules": module._modules, "parameters": module._parameters, "buffers": module._buffers}
 
 
+def submodules(module: nn.Module) -> dict[str, Any]:
+    return module._modules
+
+
 def exclude_from_state(module: nn.Module, buffer: str) -> None:
     module._non_persistent_buffers_set.add(buffer)
 

@@ -63,7 +63,7 @@ def mapped(value: Any, kind: type[Any], change: Callable[[Any], Any]) -> Any:
     """A copy of nested arguments, with each member of one type changed."""
     if isinstance(value, kind):
         return change(value)
-    # Each step of each forward pass comes here with a tuple and a dictionary, so they take the short way.
+    # Nearly every call is for a tuple or a dictionary, so they take the short way.
     if type(value) is tuple:
         return tuple([mapped(item, kind, change) for item in value])
     if type(value) is dict:

@@ -63,7 +63,7 @@ class Regression(Task):
         # Cropping loses what is counted, and zooming changes sizes. A signed value may well be a direction.
         is_signed = bool((least < 0).any())
         self.habits = Habits(
-            assumed=frozenset(), tested=frozenset({"lighting"}) | (set() if is_signed else FLIPS)
+            length=1.5, assumed=frozenset(), tested=frozenset({"lighting"}) | (set() if is_signed else FLIPS)
         )
 
     def targets(self, samples: Sequence[Sample]) -> Tensor:
