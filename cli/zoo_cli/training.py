@@ -36,6 +36,12 @@ def _read_recalls(
 @click.option(
     "--max-ms", type=float, metavar="N", help="The most milliseconds for a picture, on one core here."
 )
+@click.option(
+    "--teacher", metavar="MODEL", help="A model folder or a backbone, for a small network to learn from."
+)
+@click.option(
+    "--unlabelled", type=click.Path(), metavar="DIR", help="More pictures to learn from the teacher on."
+)
 @options.backbone_option
 @options.head_option
 @click.option("--preprocess", type=options.PLUGIN, multiple=True, help="[default: stretch, normalise]")

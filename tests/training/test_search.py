@@ -243,7 +243,7 @@ def timed(monkeypatch):
         epochs.append(number)
         return train_epoch(self, train, number, *rest)
 
-    def pace(candidate, _device):
+    def pace(candidate, _data, _device):
         return Pace(0, 0.05 if candidate.backbone == "blind" else 0, 1 / 100, 0)
 
     def start(self, budget):
@@ -330,10 +330,10 @@ def test_a_fine_tuned_model_of_numbers_that_is_not_clearly_ahead_is_tried_on_ano
 ):
     rows = [f"{file.relative_to(stripes)},{int(file.parent.name == 'down')}" for file in stripes.glob("*/*")]
     (stripes / "list.csv").write_text("\n".join(["path,angle", *sorted(rows)]))
-    monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (16, 16))
+    monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (32, 32))
 
-    def wins_clearly(one, other, *_):
-        return len(one) > 30 and choice.loss_ratio(one, other) < 0.8
+    def wins_clearly(one, other, *_, errors=1):
+        return (len(one) > 30 or not errors) and choice.loss_ratio(one, other) < 0.8
 
     monkeypatch.setattr(choice, "wins_clearly", wins_clearly)
     model = train(stripes / "list.csv", tmp_path / "model", task="regression")

@@ -17,6 +17,7 @@ from zoo.pipeline.run import restarts_on_change, training_run
 from zoo.pipeline.save import save
 from zoo.preparation.ports import Ports
 from zoo.preparation.prepare import prepare
+from zoo.preparation.teaching import with_teaching
 from zoo.progress import shown
 from zoo.recipe.files import resolve_recipe
 from zoo.recipe.settings import Recipe
@@ -44,6 +45,7 @@ def train(
     budget: str | timedelta | None = None,
     max_mb: float | None = None,
     max_ms: float | None = None,
+    teacher: str | os.PathLike[str] | None = None,
     task: str | Mapping[str, str] | None = None,
     label: str | Sequence[str] | None = None,
     group: str | None = None,
@@ -71,7 +73,7 @@ def train(
         "size": size,
     }
     named |= {"freeze": freeze, "epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    named |= {"budget": budget, "max_mb": max_mb, "max_ms": max_ms, "seed": seed}
+    named |= {"budget": budget, "max_mb": max_mb, "max_ms": max_ms, "teacher": teacher, "seed": seed}
     asked = resolve_recipe(recipe, named | settings)
     clock = Clock(asked.budget)
     destination = Destination(output, asked.run_name, force)
@@ -79,6 +81,7 @@ def train(
 
     with shown(progress), training_run(asked, destination, device, may_reuse=may_reuse) as run:
         prepared = prepare(asked, ports=Ports.of(asked, network if isinstance(network, Network) else None))
+        prepared = with_teaching(prepared, asked)
         search = Search(asked, prepared, network, run.device, clock)
         if not run.is_done(search.key, prepared):
             found = search.run()  # which fits each candidate

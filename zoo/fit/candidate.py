@@ -36,6 +36,7 @@ from zoo.model_folder.contents import ModelFolder
 from zoo.options import Choice
 from zoo.preparation.prepare import Data
 from zoo.preparation.splits import Splits
+from zoo.preparation.teaching import teacher_folder
 from zoo.progress import notice, status
 from zoo.recipe.files import updated
 from zoo.recipe.methods import Remember, Solve, Steps
@@ -66,7 +67,10 @@ class Candidate:
 
     @cached_property
     def _digest(self) -> str:
-        settings = self.recipe.model_dump(mode="json", exclude={"data", "description", "reader", "label"})
+        # Paths decide nothing. What lies at them is in the data's digest.
+        left_out = {"data", "description", "reader", "label", "unlabelled"}
+        left_out |= {"teacher"} if teacher_folder(self.recipe.teacher) else set()
+        settings = self.recipe.model_dump(mode="json", exclude=left_out)
         facts = json.dumps([version("zoograft"), settings, self.preprocessing.input.as_properties()])
         text = f"{facts} {self.network.summary()} {fingerprint(self.network.current_graph())}"
         return content_hash({"run": (text, dict(self.preprocessing.state_dict()))})
@@ -83,6 +87,8 @@ def assemble(
 
     One that is `competing` is validated on training samples, which its rivals can hold out too, whatever the splits.
     """
+    if recipe.teacher and not (recipe.freeze or recipe.edits or own_network):
+        recipe = updated(recipe, {"freeze": "none"})
     task = task_for(recipe, data)
     _give_notice_of_flaws(data)
     task.check_data(data.dataset, recipe.source)
@@ -93,6 +99,10 @@ def assemble(
     else:
         network, built = patch_network(recipe, data, own_network)
     task.check_network(network)
+    if recipe.teacher and network.split().linear is not None:
+        raise UsageError(
+            "A teacher changes the features, and these are frozen. Freeze less, as with `--freeze none`."
+        )
     preprocessing = Preprocessing(recipe.preprocess, facts_of(network), data.input, data.extra_inputs)
     preprocessing.channels_last = takes_channels_last(network)
     if isinstance(pictures := preprocessing.input, Pictures):

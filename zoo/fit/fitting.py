@@ -21,9 +21,12 @@ from zoo.fit.features import Features
 from zoo.fit.footprint import Footprint, footprint
 from zoo.fit.remembering import remember
 from zoo.fit.rounding import round_network
+from zoo.fit.scorer import Scorer
 from zoo.fit.steps.batches import Batches
 from zoo.fit.steps.checkpoints import Checkpoint
+from zoo.fit.steps.lessons import Lessons, new_projection
 from zoo.fit.steps.loop import Loop, Watch
+from zoo.fit.teacher import teacher_features
 from zoo.graph.network import Network
 from zoo.inputs.pictures import Pictures
 from zoo.preparation.prepare import Data
@@ -59,6 +62,8 @@ class Trained:
     penalty: float | None = None
     """The L2 strength of a solved head."""
     footprint: Footprint | None = None
+    projection: nn.Linear | None = None
+    """From its embedding to its teacher's features, for refitting to go on with."""
 
 
 def fit(candidate: Candidate, data: Data, device: Device, watch: Watch | None = None) -> Trained:
@@ -120,6 +125,8 @@ class _Fitting:
             start.body.preprocessing if start else candidate.preprocessing.fitted(self._samples)
         )
         self._is_of_pictures = isinstance(data.input, Pictures)
+        self._projection = copy.deepcopy(start.projection) if start else None
+        self._unlabelled = data.teaching.unlabelled if candidate.recipe.teacher else ()
 
     def body(self) -> Body:
         """All that is frozen, and needs only the first input."""
@@ -192,18 +199,17 @@ class _Fitting:
         for parameter in self.network.output_layer.parameters() if start and method.zero_head else ():
             parameter.data.zero_()
         references, validation = self._references(self._samples), self._candidate.splits.validation
-        train, valid = (
-            self._batches(body, self._samples, raw=bool(method.augment)),
-            self._batches(body, validation),
-        )
+        train, valid = self._to_learn(body, self._samples, method), self._batches(body, validation)
+        targets = train.targets[: len(self._samples)]
         reference, stage, texture = self._batches(body, references, quiet=True), self._preprocessing, None
         if body.frozen is None and self._is_of_pictures and min(stage.input.shape[:2]) > 1:
             texture = Texture(map(stage, stage.read(references, 64)))
-        with self._loop(body, method, train) as loop:
+        with self._loop(body, method, self._samples) as loop:
             epochs, kept = loop.run(train, valid, self._checkpoint(""), self._seed, watch)
             self._round()
             (_, ordinary, midway), (held_out, unseen, _) = loop.scores(reference), loop.scores(valid)
-            train_scores = None if start else loop.scores(train)[0]
+            labelled = self._batches(body, self._samples) if self._unlabelled and not start else train
+            train_scores = None if start else loop.scores(labelled)[0]
         is_held_out = torch.arange(len(reference) + len(valid)) >= len(reference)
         held_out_folds = torch.from_numpy(folds(validation, FOLDS, self._seed, self._task.stratum)) + 1
         embeddings = Embeddings(
@@ -222,28 +228,33 @@ class _Fitting:
         else:
             choice = f"{f'Epoch {kept}' if kept else 'The start'} was kept, going by {others}."
         description = (
-            f"The network was trained on {counted(len(train), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
+            f"The network was trained on {counted(len(targets), 'sample')} for {counted(len(epochs) - 1, 'epoch')}"
             f"{', starting from a solved linear head' if start and not method.zero_head else ''}. {choice}"
         )
+        if self._projection:
+            too = f", and of {counted(len(self._unlabelled), 'unlabelled picture')}" * bool(self._unlabelled)
+            description += f" It also learnt its teacher's features of those that it was trained on{too}."
         evidence = Evidence(
             held_out,
             embeddings,
-            train.targets,
+            targets,
             start,
             train_scores,
             texture,
             self._atypical(reference.samples, midway),
         )
-        return self._trained(body, evidence, description, epochs=epochs, kept_epoch=kept)
+        return self._trained(
+            body, evidence, description, epochs=epochs, kept_epoch=kept, projection=self._projection
+        )
 
     def further(self, trained: Trained, method: Steps) -> Trained:
         samples, body = [*self._samples, *self._candidate.splits.validation], self.body()
         everything = f"all {counted(len(samples), 'sample')} for {counted(method.refit_epochs, 'more epoch')}"
         status(f"Training on {everything}.")
-        train, none = self._batches(body, samples, raw=bool(method.augment)), self._batches(body, ())
+        train, none = self._to_learn(body, samples, method), self._batches(body, ())
         reference = self._batches(body, self._references(samples), quiet=True)
         changes = {"epochs": method.refit_epochs, "schedule": "one_cycle", "epoch_rates": (), "keep": "last"}
-        with self._loop(body, method.model_copy(update=changes), train) as loop:
+        with self._loop(body, method.model_copy(update=changes), samples) as loop:
             loop.run(train, none, self._checkpoint("-refit"), self._seed + 1)
             self._round()
             _, values, midway = loop.scores(reference)
@@ -277,11 +288,35 @@ class _Fitting:
             self._candidate, self.network, body, evidence, self._device, self._samples, description, **rest
         )
 
-    def _batches(
-        self, body: Body, samples: Sequence[Sample], *, raw: bool = False, quiet: bool = False
-    ) -> Batches:
+    def _batches(self, body: Body, samples: Sequence[Sample], *, quiet: bool = False) -> Batches:
         targets = self._task.targets(samples)
-        return Batches(self._features(body), self._device, samples, targets, raw=raw, quiet=quiet)
+        return Batches(self._features(body), self._device, samples, targets, raw=False, quiet=quiet)
+
+    def _to_learn(self, body: Body, samples: Sequence[Sample], method: Steps) -> Batches:
+        """Any unlabelled pictures come last. They borrow the first sample's target, which counts for nothing."""
+        unlabelled = [
+            replace(sample, extras=sample.extras or samples[0].extras) for sample in self._unlabelled
+        ]
+        targets = self._task.targets([*samples, *[samples[0]] * len(unlabelled)])
+        return Batches(
+            self._features(body),
+            self._device,
+            [*samples, *unlabelled],
+            targets,
+            raw=bool(method.augment),
+            quiet=False,
+        )
+
+    def _lessons(self, body: Body, samples: Sequence[Sample]) -> Lessons | None:
+        if not (recipe := self._candidate.recipe).teacher:
+            return None
+        features = teacher_features(recipe, self._data, self._device, [*samples, *self._unlabelled])
+        if self._projection is None:
+            inputs = [*body.boundary_example(), *body.preprocessing.extras(body.extras_example())]
+            with torch.no_grad():
+                width = Scorer(self.network, body.cut.trainable).eval()(*inputs)[1].shape[1]
+            self._projection = new_projection(width, features.shape[1], self._seed)
+        return Lessons(features - features.mean(0), len(samples), self._projection)
 
     def _checkpoint(self, stage: str) -> Checkpoint:
         return Checkpoint(self._candidate.run_key(self._data, self._device) + stage)
@@ -303,16 +338,16 @@ class _Fitting:
         return [sample for own in strata for sample in capped([samples[i] for i in own], each, self._seed)]
 
     @contextmanager
-    def _loop(self, body: Body, method: Steps, train: Batches) -> Iterator[Loop]:
+    def _loop(self, body: Body, method: Steps, samples: Sequence[Sample]) -> Iterator[Loop]:
         """The network is on the device for the length of the block."""
-        device = self._device
+        device, lessons = self._device, self._lessons(body, samples)
         objective = self._task.objective(
-            self.network.output_layer, train.targets, method, device.torch_device
+            self.network.output_layer, self._task.targets(samples), method, device.torch_device
         )
         # A split shares the network's modules, but has its own references to bare buffers.
-        parts = nn.ModuleList([self.network, body, body.cut.trainable])
+        parts = nn.ModuleList([self.network, body, body.cut.trainable, *([lessons] if lessons else [])])
         to_device(parts, device, channels_last=self._preprocessing.channels_last)
         try:
-            yield Loop(self.network, body, device, method, objective)
+            yield Loop(self.network, body, device, method, objective, lessons)
         finally:
             parts.cpu().eval().zero_grad()

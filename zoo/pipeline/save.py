@@ -34,6 +34,7 @@ def save(
         packages=plugin_packages(network),
         defaults=candidate.defaults,
     )
+    learnt = [*candidate.splits.train, *candidate.splits.validation]
     without_home = scrubber(sample.id for sample in (*data.dataset.samples, *data.dataset.unlabelled))
     with run.destination.staged() as folder:
         recipe = as_toml(candidate.recipe, folder.path)
@@ -52,7 +53,7 @@ def save(
             onnx=exported.content,
             weights=weights_file(preprocessing, network, decision),
             recipe=recipe,
-            samples=record_of(data, [*candidate.splits.train, *candidate.splits.validation]),
+            samples=record_of(data, learnt, is_taught=bool(candidate.recipe.teacher)),
             metrics=without_home(results.as_dict()),
             report=page,
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from functools import cached_property
 from zoo.data.audit.groups import check_groups, named_groups
 from zoo.data.audit.survey import Survey
 from zoo.data.pictures.geometry import Geometry
-from zoo.data.samples import Dataset
+from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.label_signs import check_classes
 from zoo.data.sources.labels import respelt
 from zoo.data.sources.sheets import plain
@@ -31,6 +32,20 @@ from zoo.text import counted, some
 
 
 @dataclass(frozen=True)
+class Teaching:
+    """What a teacher adds to the data."""
+
+    unlabelled: Sequence[Sample] = ()
+    """Pictures to learn the teacher's features on. None is a copy or a version of a labelled one."""
+    seen: Set[Sample] = frozenset()
+    """The samples whose labels have shaped the teacher's features, so that they can't measure its student."""
+    digests: Set[str] = frozenset()
+    """Of those and of the unlabelled pictures, as `samples.json` has them."""
+    key: str = ""
+    """A hash of the teacher's file, if it is one."""
+
+
+@dataclass(frozen=True)
 class Data:
     """A recipe's data, read and audited."""
 
@@ -38,6 +53,7 @@ class Data:
     input: Input
     interpreter: Interpreter
     extra_inputs: ExtraInputs = field(default_factory=dict)
+    teaching: Teaching = field(default_factory=Teaching)
 
     @property
     def dataset(self) -> Dataset:
@@ -58,7 +74,8 @@ class Data:
             ]
             for split in self.dataset.splits.values()
         ]
-        return hashlib.sha256(json.dumps(splits).encode()).hexdigest()
+        taught = [self.teaching.key, *sorted(self.teaching.digests)] if self.teaching != Teaching() else []
+        return hashlib.sha256(json.dumps([*splits, *taught]).encode()).hexdigest()
 
 
 def prepare(
@@ -88,7 +105,7 @@ def prepare(
         dataset = dataset.with_splits(lambda split: capped(split, limit, recipe.seed))
     model_input = model.input if model else input_of(dataset, recipe)
     status(describe_data(dataset, model_input, interpreter(dataset)))
-    group = _if_it_matches(recipe.group, dataset) if model else recipe.group
+    group = if_it_matches(recipe.group, dataset) if model else recipe.group
     survey, model_input = model_input.survey(
         dataset, group, settle=model is None, find_related=recipe.find_related, unlabelled=unlabelled
     )
@@ -168,7 +185,7 @@ def describe_data(dataset: Dataset, model_input: Input, interpreter: Interpreter
     return f"{text} {interpreter.describe(dataset)}".rstrip()
 
 
-def _if_it_matches(group: str | None, dataset: Dataset) -> str | None:
+def if_it_matches(group: str | None, dataset: Dataset) -> str | None:
     """New data need not have the column or the file names that grouped a model's own."""
     with suppress(UsageError):
         if group and named_groups(dataset.samples, group, quiet=True):

@@ -15,12 +15,14 @@ _ROWS_IN_DIGEST = 16
 """A row of few values is known by its neighbours too. Alone, it could be guessed, and may recur by chance."""
 
 
-def record_of(data: Data, learnt: Iterable[Sample]) -> dict[str, Any]:
+def record_of(data: Data, learnt: Iterable[Sample], *, is_taught: bool = False) -> dict[str, Any]:
     """Pictures that are related to those learnt from are listed too, since they may be met again without them."""
     own, in_order = set(learnt), data.input.recurs_by_chance(data.dataset.train)
     digests = _digests(data.survey, in_order)
     lists = {"learnt": own, "related": data.survey.seen(own) - own}
     record = {name: sorted({digests[sample] for sample in samples}) for name, samples in lists.items()}
+    if is_taught:
+        record["related"] = sorted({*record["related"], *data.teaching.digests}.difference(record["learnt"]))
     return {"in_order": in_order, **record}
 
 
@@ -29,26 +31,29 @@ class Record:
         stored = read_json(folder.samples)
         with reading_part(folder.samples):
             self._in_order, self._learnt = stored["in_order"], set(stored["learnt"])
-            self._listed = self._learnt.union(stored["related"])
+            self.listed = self._learnt.union(stored["related"])
 
     def seen(self, survey: Survey) -> set[Sample]:
         """The surveyed samples that the model has seen, in any form."""
         digests = _digests(survey, self._in_order)
-        return survey.seen(sample for sample, digest in digests.items() if digest in self._listed)
+        return survey.seen(sample for sample, digest in digests.items() if digest in self.listed)
 
     def is_all_in(self, survey: Survey) -> bool:
         """Whether everything that the model learnt from was surveyed."""
         return self._learnt <= set(_digests(survey, self._in_order).values())
 
 
+def short(digest: bytes) -> str:
+    return digest[:_DIGEST_BYTES].hex()
+
+
 def _digests(survey: Survey, in_order: bool) -> dict[Sample, str]:
     by_sample: dict[Sample, str] = {}
     for samples in survey.dataset.splits.values():
         digests = list(map(survey.digest, samples))
-        short = (
-            digest[:_DIGEST_BYTES].hex() for digest in (_with_neighbours(digests) if in_order else digests)
+        by_sample.update(
+            zip(samples, map(short, _with_neighbours(digests) if in_order else digests), strict=True)
         )
-        by_sample.update(zip(samples, short, strict=True))
     return by_sample
 
 

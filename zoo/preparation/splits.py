@@ -6,9 +6,12 @@ from itertools import filterfalse
 
 from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION, Stratify, hold_out
+from zoo.errors import UsageError
 from zoo.preparation.prepare import Data
 from zoo.progress import notice
 from zoo.text import counted
+
+_FEWEST_NEW, _NEW_SHARE = 5, 0.2
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,15 @@ def split(
         validating = list(filter(covers, unseen(dataset.valid, seen, covers, "valid")))
         seen = survey.seen([*train, *validating])
 
+    seen |= data.teaching.seen
+
     if test := unseen(dataset.test, seen, covers, "test"):
         measured_on = "test"
     elif test := unseen(dataset.valid, seen, covers, "valid"):
         measured_on = "valid"
+    elif not data.teaching.seen.isdisjoint(train):
+        measured_on = "holdout"
+        train, test = _new_to_the_teacher(train, data.teaching.seen, holdout, seed, stratify)
     elif holdout:
         measured_on = "holdout"
         train, test = hold_out(train, holdout, seed, stratify)
@@ -57,6 +65,22 @@ def split(
         train, validating = hold_out(train, validation, seed, stratify)
     measuring = filter(data.interpreter.only_measures, dataset.train)
     return Splits(train, validating, [*test, *measuring], measured_on)
+
+
+def _new_to_the_teacher(
+    train: Sequence[Sample], seen: Container[Sample], holdout: float | None, seed: int, stratify: Stratify
+) -> tuple[list[Sample], list[Sample]]:
+    """The samples to learn from, and those to measure on."""
+    taught_groups = {sample.group or sample for sample in train if sample in seen}
+    new = [sample for sample in train if (sample.group or sample) not in taught_groups]
+    if len(new) < _FEWEST_NEW:
+        raise UsageError(
+            "The teacher has learnt from these pictures, so none is left to measure its student. Give data with a "
+            "`test` split, train the teacher with `--holdout 0.2`, or use a teacher whose backbone is frozen."
+        )
+    share = (holdout or _NEW_SHARE) * len(train) / len(new)
+    test = set(new if share > 0.9 else hold_out(new, share, seed, stratify)[1])
+    return [sample for sample in train if sample not in test], [sample for sample in train if sample in test]
 
 
 def has_spare_valid(data: Data) -> bool:

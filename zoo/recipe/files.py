@@ -146,7 +146,8 @@ def _with_paths(data: dict[str, Any], change: Callable[[str], str]) -> dict[str,
                 return path if ModelFolder.named(value) else value
         return path
 
-    data = {key: changed(value) if key == "data" else value for key, value in data.items()}
+    paths = {"data": changed, "unlabelled": changed, "teacher": if_no_name}
+    data = {key: paths[key](value) if key in paths else value for key, value in data.items()}
     if isinstance(backbone := data.get("backbone"), dict):
         rules = {"name": if_no_name, "weights": changed}
         data["backbone"] = {key: rules.get(key, lambda same: same)(value) for key, value in backbone.items()}

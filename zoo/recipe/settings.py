@@ -21,7 +21,7 @@ from zoo.protocols import Rung
 from zoo.recipe.budget import Duration
 from zoo.recipe.methods import Share, Training
 
-ENTRANT_KEYS = ("backbone", "size", "depths", "freeze", "weight_bits")
+ENTRANT_KEYS = ("backbone", "size", "depths", "freeze", "weight_bits", "teacher")
 """The keys of a recipe that a search fills in for each candidate."""
 SEARCH_KEYS = ("budget", "candidates", "licences", "max_mb", "max_ms")
 _ColumnTask = Literal["classification", "multilabel", "regression"]
@@ -50,6 +50,7 @@ class Entrant(Rung):
 
     backbone: Choice
     weight_bits: Literal[8, 32] | None = None
+    teacher: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -108,6 +109,10 @@ class Recipe(Options):
     """Limits on the file: its megabytes, and its milliseconds for one picture on one core of this machine."""
     weight_bits: Literal[8, 32] | None = None
     """How the file stores weights. By default it takes 8 only where `max_mb` needs that."""
+    teacher: str | None = None
+    """A model folder or a backbone's name. The network also learns to give its features."""
+    unlabelled: str | None = None
+    """A folder of further pictures to learn those on."""
     seed: NonNegativeInt = Field(default=0, lt=2**32)
     unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.025
     """The share of ordinary samples that may be called unknown."""

@@ -52,7 +52,18 @@ def loss_ratio(challenger: Losses, holder: Losses) -> float:
     )
 
 
-def wins_clearly(challenger: Losses, holder: Losses, without: Collection[Sample] = ()) -> bool:
+def is_ahead(challenger: Losses, holder: Losses) -> bool:
+    """Clearly or not."""
+    return wins_clearly(challenger, holder, errors=0)
+
+
+def wins_clearly(
+    challenger: Losses,
+    holder: Losses,
+    without: Collection[Sample] = (),
+    *,
+    errors: float = _TUNING.standard_errors,
+) -> bool:
     """A paired comparison on the samples that both held out. A group's samples count as one.
 
     If one of them held out more, those show how lucky it was on the shared ones, and the gain is corrected for that
@@ -68,9 +79,7 @@ def wins_clearly(challenger: Losses, holder: Losses, without: Collection[Sample]
         slope = np.clip(sign * np.mean((luck - luck.mean()) * gains) / luck.var(), 0, 1)
         gains, doubt = gains - sign * slope * luck, slope * np.std(usual) * len(shared) / len(usual) ** 0.5
     sums = [gains[members].sum() for members in sharing(sample.group or sample for sample in shared)]
-    return bool(
-        gains.sum() > max(_TUNING.standard_errors * math.hypot(*sums, doubt), _TUNING.least_gain * held.sum())
-    )
+    return bool(gains.sum() > max(errors * math.hypot(*sums, doubt), _TUNING.least_gain * held.sum()))
 
 
 def choose(trials: Sequence[Trial], without: Collection[Sample] = ()) -> int:

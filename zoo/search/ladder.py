@@ -1,6 +1,6 @@
 """Which candidates a recipe's search may try."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zoo.data.pictures.geometry import shaped
 from zoo.errors import UsageError
@@ -20,6 +20,7 @@ from zoo.text import some
 _SMALL_NETWORK, _SMALLEST_NETWORK = "mobilenetv3", "mobilenetv3-small"
 _DETAILED_FROZEN, _DETAILED_TUNED = (168, 168), (128, 256)
 """For a task that needs detail, the least and the most sides that are given to `shaped`."""
+_STUDENT_SCALE = 1.25
 _FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
 """The keys of `[training]` that leave the search open."""
 
@@ -34,6 +35,8 @@ class Ladder:
     """Tried while the budget lasts."""
     smaller: tuple[Entrant, ...] = ()
     """The first of these that keeps to the limits stands in for the first of `next`, if that does not."""
+    students: tuple[Entrant, ...] = ()
+    """The first of these that keeps to the limits goes before `next`, if its teacher is better than the first rung."""
     is_listed: bool = False
     """Whether the recipe gave the candidates. Then none is passed over for being unlikely to win."""
 
@@ -51,9 +54,9 @@ def ladder_for(recipe: Recipe, data: Data, *, has_own_network: bool) -> Ladder |
                 notice(f"`{key}` has no effect: with {named} there is no search.")
         return None
     ladder = _listed(recipe) if recipe.candidates else _built_in(recipe, data, task)
-    starts, following, further, smaller = (
+    starts, following, further, smaller, students = (
         tuple(_at_size(entrant, recipe) for entrant in entrants if _is_allowed(entrant, recipe))
-        for entrants in (ladder.starts, ladder.next, ladder.further, ladder.smaller)
+        for entrants in (ladder.starts, ladder.next, ladder.further, ladder.smaller, ladder.students)
     )
     if not starts and not (rest := following or further):
         licences = sorted({_licence(entrant) for entrant in (*ladder.starts, *ladder.next)})
@@ -61,7 +64,7 @@ def ladder_for(recipe: Recipe, data: Data, *, has_own_network: bool) -> Ladder |
             f"No candidate has the licence {some(recipe.licences)}. Theirs are: {'; '.join(licences)}."
         )
     starts = starts or rest[:1]
-    return Ladder(starts, following, further, smaller, ladder.is_listed)
+    return Ladder(starts, following, further, smaller, students, ladder.is_listed)
 
 
 def recipe_for(entrant: Entrant, recipe: Recipe) -> Recipe:
@@ -97,43 +100,39 @@ def _listed(recipe: Recipe) -> Ladder:
 
 
 def _built_in(recipe: Recipe, data: Data, task: Task) -> Ladder:
-    default, small, smallest = (
-        Choice(name=name) for name in (data.input.default_backbone, _SMALL_NETWORK, _SMALLEST_NETWORK)
-    )
+    default = Choice(name=data.input.default_backbone)
     shape, needs_detail = data.survey.typical_size, task.habits.needs_detail
 
-    def tuned(backbone: Choice, scale: float = 1) -> Entrant:
+    def tuned(name: str, scale: float) -> Entrant:
         least, most = (round(scale * side) for side in _DETAILED_TUNED)
-        size = shaped(shape, (least, most), 16) if needs_detail else least
-        return Entrant(
-            backbone=backbone, size=size, freeze="none", cost=(12 if needs_detail else 4) * scale**2
-        )
+        size, cost = (shaped(shape, (least, most), 16), 12) if needs_detail else (least, 4)
+        return Entrant(backbone=Choice(name=name), size=size, freeze="none", cost=cost * scale**2)
 
+    def frozen(name: str, side: int, depths: int | None = None) -> Entrant:
+        return Entrant(backbone=Choice(name=name), size=side, depths=depths, cost=0.15 * (side / 160) ** 2)
+
+    usual = tuned(_SMALL_NETWORK, 1)
+    smaller = (tuned(_SMALL_NETWORK, 0.75), *(tuned(_SMALLEST_NETWORK, scale) for scale in (1, 0.75, 0.5)))
+    students = (*([] if needs_detail else [tuned(_SMALL_NETWORK, _STUDENT_SCALE)]), usual, *smaller)
+    if recipe.teacher:
+        return Ladder(students)
     first = Entrant(backbone=default, size=shaped(shape, _DETAILED_FROZEN, 14) if needs_detail else None)
-    following = (tuned(small), first.model_copy(update={"depths": 4}))
-    starts = [first, Entrant(backbone=default, size=112, cost=0.45)]
+    ladder = Ladder((first,), (usual, first.model_copy(update={"depths": 4})))
+    lower = [frozen(_SMALL_NETWORK, 160, 4), frozen(_SMALL_NETWORK, 96)]
     if is_limited := bool(recipe.max_mb or recipe.max_ms):
-        starts += [
-            Entrant(backbone=backbone, size=side, depths=depths, cost=0.15 * (side / 160) ** 2)
-            for backbone, sides in ((small, (224, 192, 160, 128, 96)), (smallest, (160, 128, 96, 64)))
-            for side in sides
-            for depths in (4, None)
-        ]
-    else:
-        starts += [
-            Entrant(backbone=small, size=160, depths=4, cost=0.15),
-            Entrant(backbone=small, size=96, cost=0.05),
-        ]
-    smaller = (
-        (tuned(small, 0.75), *(tuned(smallest, scale) for scale in (1, 0.75, 0.5))) if is_limited else ()
-    )
+        sides = ((_SMALL_NETWORK, (224, 192, 160, 128, 96)), (_SMALLEST_NETWORK, (160, 128, 96, 64)))
+        lower = [frozen(name, side, depths) for name, own in sides for side in own for depths in (4, None)]
+        taught = tuple(student.model_copy(update={"teacher": default.name}) for student in students)
+        ladder = replace(ladder, smaller=smaller, students=taught)
+    if is_limited or recipe.budget:
+        ladder = replace(ladder, starts=(first, Entrant(backbone=default, size=112, cost=0.45), *lower))
     if not recipe.budget:
-        return Ladder(tuple(starts if is_limited else starts[:1]), following, smaller=smaller)
+        return ladder
     specs = [entry.spec for entry in registry().entries("backbones") if isinstance(entry.spec, BackboneSpec)]
     offered = [
         Entrant(backbone=Choice(name=spec.name), **dict(rung)) for spec in specs for rung in spec.rungs
     ]
-    return Ladder(tuple(starts), following, tuple(sorted(offered, key=lambda entrant: entrant.cost)), smaller)
+    return replace(ladder, further=tuple(sorted(offered, key=lambda entrant: entrant.cost)))
 
 
 def _at_size(entrant: Entrant, recipe: Recipe) -> Entrant:

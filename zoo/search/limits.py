@@ -11,6 +11,7 @@ from zoo.fit.footprint import Footprint, milliseconds
 from zoo.fit.onnx_file import export_onnx
 from zoo.preparation.prepare import Data
 from zoo.progress import collected_notices, hushed
+from zoo.recipe.files import updated
 from zoo.recipe.settings import Entrant, Recipe
 from zoo.registry import registry
 from zoo.runtime.extras import extras_of, stacked
@@ -58,6 +59,7 @@ class Limits:
             return False
         if pixels not in own:
             frozen = recipe_for(entrant.model_copy(update={"freeze": None, "epochs": None}), self._recipe)
+            frozen = updated(frozen, {"teacher": None})
             own[pixels] = self._expected(assemble(frozen, self._data))
         side = f" at {max(recipe.size)} px" if recipe.size else ""
         return self.fit(f"{entrant.backbone.name}{side}", own[pixels])

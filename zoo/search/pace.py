@@ -42,6 +42,8 @@ class Pace:
     step: float
     """Of training, with its forward pass. Zero for a solved head."""
     megabytes: float
+    unlabelled: int = 0
+    """The further pictures that each epoch takes."""
 
     def to_try(self, candidate: Candidate) -> float:
         """Seconds until the held-out scores are known."""
@@ -51,13 +53,13 @@ class Pace:
         seconds += solves * _TUNING.solving * train * len(candidate.task.interpreter.labels)
         if isinstance(method := candidate.method, Steps):
             seconds += (train + validation) * (2 * self.decoding + self.forward)
-            seconds += method.epochs * (train * self.step + validation * self.forward)
+            seconds += method.epochs * ((train + self.unlabelled) * self.step + validation * self.forward)
         return seconds
 
     def to_refit(self, candidate: Candidate) -> float:
         if not isinstance(method := candidate.method, Steps) or not method.refit_epochs:
             return 0
-        samples = len(candidate.splits.train) + len(candidate.splits.validation)
+        samples = len(candidate.splits.train) + len(candidate.splits.validation) + self.unlabelled
         return self._fixed(_TUNING.converting) + samples * (
             2 * self.decoding + self.forward + method.refit_epochs * self.step
         )
@@ -71,9 +73,12 @@ class Pace:
         return rule[0] + rule[1] * self.megabytes
 
 
-def measure_pace(candidate: Candidate, device: Device) -> Pace:
+def measure_pace(candidate: Candidate, data: Data, device: Device) -> Pace:
     """All processes get the first one's figures, and so make the same plans."""
-    return Pace(*distributed.from_main(lambda: _timings(candidate, device)))
+    decoding, forward, step, megabytes = distributed.from_main(lambda: _timings(candidate, device))
+    return Pace(
+        decoding, forward, step, megabytes, len(data.teaching.unlabelled) if candidate.recipe.teacher else 0
+    )
 
 
 def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:

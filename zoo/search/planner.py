@@ -114,6 +114,12 @@ class Planner:
             self._journal.add(name, passed_over=True)
         return plan
 
+    def can_spare(self, cost: float, leader: Plan) -> bool:
+        """Whether there is time for work of this `cost`, with much left to make use of it."""
+        if not (leader.pace and leader.entrant):
+            return True
+        return 3 * leader.pace.to_try(leader.candidate) * cost / leader.entrant.cost <= self._clock.left()
+
     def longer(self, leader: Plan) -> Plan | None:
         """The leader again, for as many more epochs as fit."""
         if not (leader.pace and isinstance(leader.candidate.method, Steps)):
@@ -136,7 +142,7 @@ class Planner:
         if not (plan.pace and isinstance(method, Steps) and method.refit_epochs):
             return candidate
         seconds = distributed.from_main(lambda: median(epoch.seconds for epoch in trained.epochs[1:]))
-        pace = replace(plan.pace, step=seconds / len(trained.samples))
+        pace = replace(plan.pace, step=seconds / (len(trained.samples) + plan.pace.unlabelled))
         share = (self._clock.left() - pace.to_save(candidate, self._data)) / pace.to_refit(candidate)
         self._journal.add(
             plan.name, refit=math.ceil(method.refit_epochs * min(1, max(_TUNING.least_refit, share)))
@@ -145,7 +151,7 @@ class Planner:
 
     def _timed(self, entrant: Entrant, candidate: Candidate | None = None) -> Plan:
         candidate = candidate or assembled(entrant, self._recipe, self._data)
-        return Plan(candidate, entrant, measure_pace(candidate, self._device))
+        return Plan(candidate, entrant, measure_pace(candidate, self._data, self._device))
 
     def _reserve(self, leader: Plan) -> float:
         """The seconds that a longer run of the leader needs, beyond those for finishing it as it is."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from zoo.errors import UsageError, ZooError
 from zoo.fit import distributed
@@ -21,6 +22,7 @@ from zoo.fit.steps.augmentation import augment
 from zoo.fit.steps.batches import Batches
 from zoo.fit.steps.checkpoints import Checkpoint
 from zoo.fit.steps.depthwise import FastDepthwiseMode
+from zoo.fit.steps.lessons import Lessons, Student
 from zoo.fit.steps.optimizer import make_optimizer, rate_factor
 from zoo.graph.network import Network
 from zoo.progress import bar, notice, status
@@ -39,17 +41,30 @@ class Loop:
     """Trains the part of a network that is not frozen. The network must be on the device already."""
 
     def __init__(
-        self, network: Network, body: Body, device: Device, settings: Steps, objective: Objective
+        self,
+        network: Network,
+        body: Body,
+        device: Device,
+        settings: Steps,
+        objective: Objective,
+        lessons: Lessons | None = None,
     ) -> None:
         self._body, self._device, self._settings, self._objective = body, device, settings, objective
         self._epochs, self._batch_size = settings.epochs, settings.batch_size
         self._trainable = body.cut.trainable
         self._scorer = Scorer(network, self._trainable, midway=True)
-        self._learner = distributed.data_parallel(Scorer(network, self._trainable))
+        self._lessons, learner = lessons, Scorer(network, self._trainable)
+        self._learner = distributed.data_parallel(
+            Student(learner, lessons.projection) if lessons else learner
+        )
         # Under float16's loss scaling only Adam can be fused: SGD leaves its momentum unset if the first step
         # overflows, and Muon needs unscaled gradients.
         fusable = self._device.dtype != torch.float16 or settings.optimizer in ("adam", "adamw")
         self._optimizer = make_optimizer(network, settings, fused=fusable or None)
+        if lessons:
+            rate = max(group["peak"] for group in self._optimizer.param_groups if not group["orthogonal"])
+            own = {"lr": rate, "peak": rate, "weight_decay": 0.0, "orthogonal": False}
+            self._optimizer.add_param_group({"params": list(lessons.parameters()), **own})
         self._scaler = torch.amp.GradScaler(
             self._device.torch_device.type, enabled=self._device.dtype == torch.float16
         )
@@ -62,6 +77,7 @@ class Loop:
             "weights": self._trainable,
             "optimizer": self._optimizer,
             "scaler": self._scaler,
+            **({"lessons": self._lessons} if self._lessons else {}),
         }
         if state := distributed.from_main(checkpoint.load):
             for name, part in parts.items():
@@ -101,7 +117,11 @@ class Loop:
         for norm in batch_norms(self._trainable) if self._settings.batch_norm == "frozen" else ():
             norm.eval()
         torch.manual_seed(seed)
-        batches = train.shuffled(self._batch_size, self._objective.sample_weights)
+        if (
+            weights := self._objective.sample_weights
+        ) is not None:  # an unlabelled sample has the mean weight
+            weights = functional.pad(weights, (0, len(train) - len(weights)), value=float(weights.mean()))
+        batches = train.shuffled(self._batch_size, weights)
         if len(batches[-1]) < distributed.world_size():
             raise UsageError(
                 f"A batch of {len(batches[-1])} can't be shared among {distributed.world_size()} processes. "
@@ -121,21 +141,31 @@ class Loop:
         with bar(f"Epoch {number}/{self._epochs}", len(train), "samples") as advance:
             for step, batch in enumerate(train.load(own)):
                 share = len(own[step]) / len(batches[step])
-                record[:, step] = self._step(factors[step], batch, train.raw, share)
+                record[:, step] = self._step(factors[step], batch, own[step], train.raw, share)
                 if self._device.is_cpu or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
                     _check_finite(record[0, step].item())
                 advance(len(batches[step]))
         return distributed.all_reduce(record)
 
-    def _step(self, factor: float, batch: Sequence[Tensor], raw: bool, share: float) -> Tensor:
+    def _step(
+        self, factor: float, batch: Sequence[Tensor], indices: Tensor, raw: bool, share: float
+    ) -> Tensor:
         """Learn from a batch, or from this process's `share` of it. Returns the loss and the score."""
         *inputs, targets = batch
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak"] * factor
-        outputs, *_ = self._forward(inputs, raw=raw, training=True)
-        loss = self._objective.loss(outputs, targets) * share
+        outputs, projected = self._forward(inputs, raw=raw, training=True)
+        taught, labelled = outputs.new_zeros(()), 1.0
+        if self._lessons:
+            taught = self._lessons.loss(projected, indices.to(outputs.device))
+            rows = (indices < self._lessons.labelled).nonzero()[:, 0]
+            # A batch with no label has a loss of zero, which still gives every weight a gradient.
+            labelled, rows = len(rows) / len(indices), rows if len(rows) else rows.new_zeros(1)
+            outputs, targets = outputs[rows], targets[rows]
+        loss = self._objective.loss(outputs, targets) * labelled * share
         self._optimizer.zero_grad()
-        self._scaler.scale(loss * distributed.world_size()).backward()  # their gradients are averaged
+        # The processes' gradients are averaged.
+        self._scaler.scale((loss + taught * share) * distributed.world_size()).backward()
         self._scaler.step(self._optimizer)
         self._scaler.update()
         return torch.stack([loss.detach(), self._objective.score(outputs.detach(), targets) * share])

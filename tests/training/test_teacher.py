@@ -1,0 +1,166 @@
+"""Distillation. Pictures have stripes across or down, which `sharp` sees at once and `pupil` must learn."""
+
+import json
+import shutil
+import tomllib
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+import zoo
+from zoo.fit import fitting
+from zoo.registry import registry
+
+
+class Networks:
+    @zoo.hookimpl
+    def zoo_backbones(self):
+        return [
+            zoo.BackboneSpec("sharp", self.sharp, 16, "cc0", megabytes=100),
+            zoo.BackboneSpec("pupil", self.pupil, 16, "cc0"),
+        ]
+
+    @staticmethod
+    def backbone(layers, request):
+        layers |= {"pool": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten()}
+        module, shape = nn.Sequential(OrderedDict(layers)), request.input_shape or (3, 16, 16)
+        return zoo.Backbone(module=module, input_shape=shape, mean=(0.5,) * 3, fine_tune_rate=0.05)
+
+    def sharp(self, _options, request):
+        edges = nn.Conv2d(3, 2, 3, bias=False)
+        across = torch.tensor([1.0, 0, -1]).expand(3, 3, 3)
+        edges.weight.data = torch.stack([across, across.mT])
+        return self.backbone({"edges": edges, "act": nn.ReLU()}, request)
+
+    def pupil(self, _options, request):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            layers = {
+                "shrink": nn.AdaptiveAvgPool2d(16),
+                "conv": nn.Conv2d(3, 8, 3),
+                "norm": nn.BatchNorm2d(8),
+            }
+            weight = layers["conv"].weight.data
+            weight.copy_(0.01 * (weight + weight.mT))  # which can't tell across from down
+            return self.backbone(layers | {"act": nn.Hardswish(), "mix": nn.Conv2d(8, 8, 1)}, request)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def networks():
+    registry().register(Networks(), "zoo-teachers")
+
+
+def draw(folder, count, seed):
+    random = np.random.default_rng(seed)
+    for number in range(count):
+        wave = 50 * np.sin(np.arange(16) * np.pi / 2 + random.uniform(0, 7))
+        pixels = random.normal(random.uniform(90, 160, 3), 30, (16, 16, 3))
+        pixels += wave[:, None, None] if number % 2 else wave[:, None]
+        (own := folder / ("down", "across")[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(own / f"{seed}-{number}.png")
+    return folder
+
+
+@pytest.fixture
+def stripes(tmp_path):
+    return draw(tmp_path / "stripes", 120, 0)
+
+
+@pytest.fixture
+def taught(monkeypatch):
+    """The names of the pictures in each request for a teacher's features."""
+    requests, features = [], fitting.teacher_features
+
+    def noted(recipe, data, device, samples):
+        requests.append({sample.source.name for sample in samples})
+        return features(recipe, data, device, samples)
+
+    monkeypatch.setattr(fitting, "teacher_features", noted)
+    return requests
+
+
+def train(data, output, **settings):
+    return zoo.train(data, output, find_related=False, augment={}, **{"backbone": "pupil"} | settings)
+
+
+def test_few_labels_and_many_unlabelled_pictures_teach_what_the_labels_cannot(tmp_path):
+    data = draw(tmp_path / "data/train", 6, 0).parent
+    draw(data / "test", 100, 1)
+    settings = {"epochs": 6, "batch_norm": "update", "learning_rate": 0.02}
+    alone = train(data, tmp_path / "alone", freeze="none", **settings)
+    student = train(
+        data, tmp_path / "student", teacher="sharp", unlabelled=draw(tmp_path / "more", 200, 2), **settings
+    )
+    assert alone.accuracy < 0.8 < 0.95 < student.accuracy
+    assert "200 unlabelled pictures" in student.metrics["method"] and student.metrics["training_samples"] == 6
+    assert zoo.evaluate(student, tmp_path / "more").seen
+
+
+def test_a_model_teaches_and_the_saved_recipe_repeats_that(stripes, tmp_path, taught):
+    teacher = zoo.train(stripes, tmp_path / "teacher", backbone="sharp")
+    student = train(stripes, tmp_path / "student", teacher=teacher.folder, epochs=10)
+    assert student.accuracy > 0.9
+    assert list(map(len, taught)) == [96, 120]  # the held-out fifth joins only once it has been scored
+    assert tomllib.loads((student.folder / "recipe.toml").read_text())["teacher"] == "../teacher"
+    again = zoo.train(output=tmp_path / "again", recipe=student.folder)
+    assert again.path.read_bytes() == student.path.read_bytes()
+    zoo.train(stripes, teacher.folder, backbone="sharp", size=24, force=True)
+    with pytest.raises(zoo.UsageError, match="--force"):
+        zoo.train(output=again.folder, recipe=student.folder)
+
+
+def test_copies_of_labelled_pictures_are_not_learnt_as_unlabelled_ones(stripes, tmp_path, taught):
+    more = draw(tmp_path / "more", 10, 2)
+    for file in stripes.glob("*/*"):
+        Image.open(file).save(more / f"copy-{file.stem}.bmp")
+    (more / "broken.png").write_bytes(b"no")
+    model = train(stripes, tmp_path / "model", teacher="sharp", unlabelled=more, epochs=1, holdout=0.25)
+    assert {name[:2] for name in taught[0]} == {"0-", "2-"} and len(taught[0]) <= 100
+    assert any("121 unlabelled pictures are left out" in text for text in model.metrics["notices"])
+
+
+def test_a_student_is_never_measured_on_what_a_fine_tuned_teacher_has_learnt(stripes, tmp_path):
+    settings = {"freeze": "none", "epochs": 1}
+    teacher = train(stripes, tmp_path / "teacher", **settings)
+    with pytest.raises(zoo.UsageError, match="none is left to measure"):
+        train(stripes, tmp_path / "student", teacher=teacher.folder, epochs=1)
+
+    teacher = train(stripes, tmp_path / "teacher", holdout=0.1, seed=5, force=True, **settings)
+    student = train(stripes, tmp_path / "student", teacher=teacher.folder, epochs=1)
+    scored = [{own.sample.id for own in zoo.evaluate(model, stripes).answers} for model in (teacher, student)]
+    assert student.metrics["count"] == len(scored[1]) == 12 and scored[0] == scored[1]
+
+    other = draw(tmp_path / "other/train", 40, 3).parent
+    shutil.copytree(stripes, draw(other / "test", 20, 4), dirs_exist_ok=True)
+    student = train(other, tmp_path / "second", teacher=teacher.folder, epochs=1)
+    assert student.metrics["count"] == zoo.evaluate(student, other).count == 20 + 12
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"teacher": "sharp", "freeze": "flatten"}, "Freeze less"),
+        ({"teacher": "bare.onnx"}, "model folder"),
+        ({"unlabelled": "."}, "Add one"),
+        ({"teacher": "sharp", "unlabelled": "nowhere"}, "not a folder with pictures"),
+    ],
+)
+def test_what_can_not_be_taught_is_refused(stripes, tmp_path, settings, message):
+    with pytest.raises(zoo.UsageError, match=message):
+        train(stripes, tmp_path / "model", **settings)
+
+
+def test_under_a_limit_the_search_takes_a_teacher_that_is_better(stripes, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", "sharp")
+    for name in ("_SMALL_NETWORK", "_SMALLEST_NETWORK"):
+        monkeypatch.setattr(f"zoo.search.ladder.{name}", "pupil")
+    model = zoo.train(stripes, tmp_path / "model", max_mb=1, find_related=False)
+    tried = [
+        (own["backbone"], "teacher" in own["method"], own["chosen"]) for own in model.metrics["candidates"]
+    ]
+    assert tried[:2] == [("pupil", False, False), ("pupil", True, True)]
+    assert json.loads((model.folder / "zoo.json").read_text())["defaults"]["teacher"] == "sharp"

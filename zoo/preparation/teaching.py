@@ -1,0 +1,96 @@
+"""Prepares data for distillation, so that nothing held out reaches the student."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from zoo.data.samples import Dataset, Sample
+from zoo.data.sources.walking import picture_files
+from zoo.errors import UsageError
+from zoo.inputs.pictures import Pictures
+from zoo.model_folder.contents import ModelFolder, read_json
+from zoo.preparation.prepare import Data, Teaching, if_it_matches
+from zoo.preparation.record import Record, short
+from zoo.preparation.selection import own_recipe, seen_by
+from zoo.progress import notice, status
+from zoo.recipe.settings import Recipe
+from zoo.registry import registry
+from zoo.runtime.model_file import ModelFile
+from zoo.text import counted
+
+
+def with_teaching(data: Data, recipe: Recipe) -> Data:
+    if not (recipe.teacher or recipe.unlabelled):
+        return data
+    if not isinstance(data.input, Pictures) or data.interpreter.name == "anomaly":
+        raise UsageError(
+            "A teacher is for a network that learns from labelled pictures, not for tables or anomalies."
+        )
+    if not (recipe.teacher or recipe.max_mb or recipe.max_ms):
+        raise UsageError(
+            "Unlabelled pictures are learnt from a teacher. Add one, as in `--teacher dinov2-small`."
+        )
+    unlabelled = _unlabelled(data, recipe)
+    teaching = Teaching(unlabelled, digests={short(data.survey.digest(sample)) for sample in unlabelled})
+    if folder := teacher_folder(recipe.teacher):
+        file = ModelFile(folder.path, "cpu")
+        if not isinstance(file.metadata.input, Pictures) or file.metadata.extra_inputs:
+            raise UsageError(f"The teacher {folder.path} must take pictures, and nothing else.")
+        teaching = replace(teaching, key=hashlib.sha256(folder.onnx.read_bytes()).hexdigest())
+        if not _is_free_of_labels(folder, own := own_recipe(file)):
+            listed = Record(folder).listed if folder.samples.is_file() else set()
+            seen = seen_by(file, own, recipe, data, "The teacher")
+            teaching = replace(teaching, seen=seen, digests=teaching.digests | listed)
+    return replace(data, teaching=teaching)
+
+
+def teacher_folder(teacher: str | None) -> ModelFolder | None:
+    """None for the name of a backbone."""
+    folder = ModelFolder.named(teacher) if teacher else None
+    if teacher and not folder and teacher.lower().endswith(".onnx"):
+        raise UsageError(
+            f"{teacher} has no record of the pictures that it has seen. Give the teacher's model folder."
+        )
+    return folder
+
+
+def _is_free_of_labels(folder: ModelFolder, recipe: Recipe | None) -> bool:
+    """Whether its embedding is that of a published backbone, as it came."""
+    if not (recipe and recipe.backbone) or read_json(folder.metrics).get("epochs"):
+        return False
+    with suppress(UsageError):
+        is_published = not ModelFolder.named(name := recipe.backbone.name) and registry().find(
+            "backbones", name
+        )
+        return bool(is_published) and not (Path(name).exists() or recipe.backbone.model_dump().get("weights"))
+    return False
+
+
+def _unlabelled(data: Data, recipe: Recipe) -> Sequence[Sample]:
+    given = list(data.dataset.unlabelled)
+    if recipe.unlabelled:
+        folder = Path(recipe.unlabelled).expanduser()
+        if not (files := list(picture_files(folder)) if folder.is_dir() else []):
+            raise UsageError(f"{folder} is not a folder with pictures in it.")
+        given += [Sample(str(file), file, None) for file in files]
+    if not given:
+        return ()
+    both = Dataset(train=data.dataset.samples, test=given)
+    survey, _ = data.input.survey(
+        both,
+        if_it_matches(recipe.group, both),
+        settle=False,
+        find_related=recipe.find_related,
+        unlabelled=False,
+    )
+    near = survey.seen(survey.dataset.train)
+    kept = [sample for sample in survey.dataset.test if sample not in near]
+    if len(kept) < len(given):
+        notice(
+            f"{counted(len(given) - len(kept), 'unlabelled picture is', 'unlabelled pictures are')} left out, as "
+            "unreadable, or as a copy or a version of a labelled one."
+        )
+    status(f"{counted(len(kept), 'unlabelled picture')} can be learnt from the teacher.")
+    return kept
