@@ -4,6 +4,7 @@ Contestants take turns. Times are of whole processes with an empty feature cache
 """
 
 import argparse
+import re
 import shutil
 import statistics
 import sys
@@ -54,6 +55,16 @@ def process(*command: object, cache: Path | None = None) -> Contestant:
     return run
 
 
+def predicting(model: Path) -> Contestant:
+    def run() -> tuple[float, float | None]:
+        result = measure(ZOO, "predict", model, DATA / "valid", "--json")
+        return result.seconds, statistics.fmean(
+            own["label"] == Path(own["path"]).parent.name for own in result.json_lines
+        )
+
+    return run
+
+
 def training(data: Path, *options: object, name: str = "model") -> list[object]:
     return [ZOO, "train", data, "-o", SCRATCH / name, "--force", "--json", *options]
 
@@ -84,6 +95,15 @@ def main_job() -> None:
     contestants = {
         "zoo train": process(*training(DATA, name="dinov2-small")),
         "timm and scikit-learn": process(*peer("timm_probe"), DATA),
+        "zoo train in float32": process(*training(DATA, "--set", "precision=float32")),
+        "zoo train --budget 20s": process(*training(DATA, "--budget", "20s")),
+    }
+    compare("From a folder to an evaluated model", contestants)
+
+
+def fastai() -> None:
+    contestants = {
+        "zoo train": process(*training(DATA)),
         "fastai fine_tune(3)": process(*peer("fastai_fine_tune"), DATA),
     }
     compare("From a folder to an evaluated model", contestants)
@@ -156,13 +176,37 @@ def cifar_epoch() -> None:
 def int8() -> None:
     for backbone in ("dinov2-small", "resnet18"):
         exported = measure(ZOO, "export", model(backbone), "--int8", "--json")
-        small = exported.last_json["model"]
+        file = exported.last_json["model"]
         contestants = {
-            "zoo evaluate, int8": process(ZOO, "evaluate", small, DATA / "valid", "--json"),
+            "zoo evaluate, int8": process(ZOO, "evaluate", file, DATA / "valid", "--json"),
             "float32 ONNX fed by Pillow": process(*peer("onnx_pillow"), model(backbone), DATA / "valid"),
         }
         print(f"\nThe export took {exported.seconds:.0f} s: {exported.output}", end="")
         compare(f"JPEG files to labels, {backbone}", contestants, count(DATA / "valid"))
+
+
+def small() -> None:
+    """The models are trained once. Only their use is repeated."""
+    runs = {
+        "student": ("--max-mb", 5, "--max-ms", 3, "--budget", "5m"),
+        "resnet": ("--backbone", "resnet18", "--freeze", "none"),
+    }
+    for name, options in runs.items():
+        run = measure(*training(DATA, *options, name=name))
+        print(
+            f"\n{name}: {run.last_json['accuracy']:.1%} in {run.seconds:.0f} s: {run.last_json['candidates']}"
+        )
+    text = (SCRATCH / "student/recipe.toml").read_text()
+    (SCRATCH / "alone.toml").write_text(re.sub(r"(?m)^teacher = .*$", "", text))
+    alone = measure(*training(DATA, "--recipe", SCRATCH / "alone.toml", name="alone")).last_json
+    print(f"The student's recipe without its teacher: {alone['accuracy']:.1%}")
+    contestants = {
+        "zoo predict": predicting(SCRATCH / "student"),
+        "a fine-tuned ResNet-18 fed by Pillow": process(
+            *peer("onnx_pillow"), SCRATCH / "resnet", DATA / "valid"
+        ),
+    }
+    compare("JPEG files to labels", contestants, count(DATA / "valid"))
 
 
 def resizing() -> None:
@@ -170,8 +214,8 @@ def resizing() -> None:
 
 
 def commands() -> None:
-    small = few(10, 3)
-    measure(*training(small, name="small"))
+    easy = few(10, 3)
+    measure(*training(few(2, 3), name="small"), cache=SCRATCH / "earlier")
     trained = SCRATCH / "small"
     print(
         "\nOne picture through a loaded Predictor:",
@@ -185,12 +229,17 @@ def commands() -> None:
         "predict, one picture": ["predict", trained, PICTURE],
         "explain": ["explain", trained, PICTURE, "-o", SCRATCH],
         "summary": ["summary", "dinov2-small"],
-        "check, 33 pictures": ["check", small],
-        "train, 33 pictures": training(small)[1:],
+        "check, 33 pictures": ["check", easy],
+        "train, 33 pictures": training(easy)[1:],
         "export --fixed-size": ["export", trained, "--fixed-size"],
     }
     for name, command in timed.items():
-        results: list[Result] = [measure(ZOO, *command) for _ in range(max(3, arguments.runs))]
+        # Each has the cache of an earlier run on a few of the pictures.
+        caches = (
+            shutil.copytree(SCRATCH / "earlier", SCRATCH / f"{name}-{run}")
+            for run in range(max(3, arguments.runs))
+        )
+        results: list[Result] = [measure(ZOO, *command, cache=own) for own in caches]
         print(f"zoo {name}: {spread([result.seconds for result in results], 2)} s", flush=True)
 
 
@@ -198,6 +247,7 @@ ROWS = {
     row.__name__: row
     for row in (
         main_job,
+        fastai,
         another_seed,
         features,
         again,
@@ -205,6 +255,7 @@ ROWS = {
         frozen_epochs,
         cifar_epoch,
         int8,
+        small,
         resizing,
         commands,
     )

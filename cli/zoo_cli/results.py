@@ -45,7 +45,8 @@ def say_model(model: "Model") -> None:
             samples, asked = counted(point["measured_count"], "sample"), percent(point["target"])
             say(f"Recall of {point['label']}: {percent(recall)} of {samples}, where {asked} was asked for.")
     say(model.metrics["method"])
-    say(f"Model:  {model.path} (licence of the backbone: {model.metrics['licence']})")
+    megabytes = model.path.stat().st_size / 1e6
+    say(f"Model:  {model.path} ({megabytes:,.1f} MB; licence of the backbone: {model.metrics['licence']})")
     say(f"Report: {model.report}")
 
 

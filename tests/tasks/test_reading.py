@@ -346,3 +346,8 @@ def test_defects_beside_loose_pictures_are_not_learnt(tmp_path, odd):
     (tmp_path / odd).touch()
     with pytest.raises(zoo.UsageError, match="`good`"), collected_notices():
         goodness(str(tmp_path))
+
+
+@pytest.mark.parametrize("nothing", ["none", "None", "-"])
+def test_a_word_for_no_tag_is_no_tag(read, nothing):
+    assert read("path,labels", [";".join(tags) or nothing for tags in TAGGED])[:2] == ("multilabel", TAGGED)

@@ -1,11 +1,15 @@
 """Held-out pictures pass the backbone once, and the figures are still the file's own."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
+from onnx import numpy_helper
 from PIL import Image
 
 import zoo
+from zoo import cache
+from zoo.exporting.shared_features import _SharedFeatures
 from zoo.fit.extractors import TorchExtractor
 from zoo.fit.features import Features
 from zoo.pipeline import cached_file
@@ -28,6 +32,11 @@ def train(data, output, tiny, **settings):
     return zoo.train(data, output, backbone=tiny, device="cpu", find_related=False, **settings)
 
 
+def through_the_file(model, data):
+    with cache.disabled():
+        return zoo.evaluate(model, data).as_dict()
+
+
 def counts(figures):
     return figures["confusion"], figures["flagged"]
 
@@ -37,7 +46,7 @@ def test_a_second_run_computes_nothing_and_both_give_the_files_figures(
     greys, tiny, tmp_path, monkeypatch, precision
 ):
     first = train(greys, tmp_path / "first", tiny, precision=precision)
-    assert counts(first.metrics) == counts(zoo.evaluate(first, greys).as_dict())
+    assert counts(first.metrics) == counts(through_the_file(first, greys))
 
     computed, through_file, compute, load = [], [], Features._computed, ModelFile._load
     monkeypatch.setattr(Features, "_computed", lambda self, own: computed.extend(own) or compute(self, own))
@@ -61,7 +70,7 @@ def test_close_calls_are_made_in_float32(greys, tiny, tmp_path, monkeypatch, rec
     monkeypatch.setattr(TorchExtractor, "extract", coarse)
     monkeypatch.setattr(cached_file, "_MARGIN", cached_file._MARGIN * rechecks)
     model = train(greys, tmp_path / "model", tiny, precision="bfloat16")
-    assert (counts(model.metrics) == counts(zoo.evaluate(model, greys).as_dict())) == rechecks
+    assert (counts(model.metrics) == counts(through_the_file(model, greys))) == rechecks
 
 
 def test_features_that_disagree_with_the_file_are_not_used(greys, tiny, tmp_path, monkeypatch):
@@ -70,4 +79,35 @@ def test_features_that_disagree_with_the_file_are_not_used(greys, tiny, tmp_path
         cached_file.CachedFile, "_features", lambda *given: [own + 0.1 for own in features(*given)]
     )
     model = train(greys, tmp_path / "model", tiny)
-    assert counts(model.metrics) == counts(zoo.evaluate(model, greys).as_dict())
+    assert counts(model.metrics) == counts(through_the_file(model, greys))
+
+
+@pytest.mark.parametrize("settings", [{"precision": "float32"}, {"precision": "bfloat16", "depths": 2}])
+def test_evaluate_and_compare_share_the_features(greys, tiny, tmp_path, monkeypatch, settings):
+    one, other = (train(greys, tmp_path / str(l2), tiny, l2=l2, **settings) for l2 in (1e-5, 1e-4))
+    expected = [through_the_file(model, greys) for model in (one, other)]
+    computed, compute = [], _SharedFeatures._features
+    monkeypatch.setattr(_SharedFeatures, "_features", lambda *given: computed.append(1) or compute(*given))
+    through_file, load = [], ModelFile._load
+    monkeypatch.setattr(ModelFile, "_load", lambda self, item: through_file.append(item) or load(self, item))
+    found = zoo.evaluate(one, greys).as_dict()
+    assert counts(found) == counts(expected[0]) and len(through_file) == 1
+    assert found["calibration_error"] == pytest.approx(expected[0]["calibration_error"], abs=1e-5)
+    assert bool(computed) == (settings["precision"] == "bfloat16")
+    computed.clear()
+    ranking = zoo.compare([one, other], greys).as_dict()
+    assert [each["score"]["value"] for each in ranking["models"]] == [own["accuracy"] for own in expected]
+    assert not computed
+
+
+def test_a_file_that_was_edited_gets_its_own_features(greys, tiny, tmp_path):
+    model = train(greys, tmp_path / "model", tiny, precision="float32")
+    edited = onnx.load(model.path)
+    kernel = next(own for own in edited.graph.initializer if len(own.dims) == 4)
+    kernel.CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(kernel), kernel.name))
+    onnx.save(edited, file := tmp_path / "edited.onnx")
+    assert (
+        counts(zoo.evaluate(file, greys).as_dict())
+        == counts(through_the_file(file, greys))
+        != counts(model.metrics)
+    )

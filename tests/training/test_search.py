@@ -250,6 +250,8 @@ def timed(monkeypatch):
         epochs.clear()
         self.has_budget, self.seconds, self.total = True, seconds_in(budget), seconds_in(budget)
 
+    epoch = Loop._epoch
+    monkeypatch.setattr(Loop, "_epoch", lambda self, number, _seconds, *rest: epoch(self, number, 1, *rest))
     monkeypatch.setattr(Loop, "_train_epoch", counted)
     monkeypatch.setattr(planner, "measure_pace", pace)
     monkeypatch.setattr(Clock, "__init__", start)

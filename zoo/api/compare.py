@@ -11,6 +11,7 @@ from zoo.api.evaluate import skipped_among
 from zoo.api.predict import Predictor
 from zoo.data.samples import Sample, Skipped
 from zoo.errors import UsageError, ZooError
+from zoo.exporting.shared_features import output_source
 from zoo.preparation.joint_selection import JointSelection, select_jointly
 from zoo.progress import collected_notices, notice, shown
 from zoo.tasks.evaluation import Evaluation
@@ -42,8 +43,12 @@ def compare(
         _check_alike(predictors, names)
         chosen = select_jointly(predictors, names, data, split, dataset=dataset, label=label, group=group)
         evaluations = [
-            predictor.interpreter.evaluate(predictor, own, chosen.split)
-            for predictor, own in zip(predictors, zip(*chosen.samples, strict=True), strict=True)
+            predictor.interpreter.evaluate(
+                output_source(predictor, len(own), read.survey.digest), own, chosen.split
+            )
+            for predictor, read, own in zip(
+                predictors, chosen.data, zip(*chosen.samples, strict=True), strict=True
+            )
         ]
         skipped = _skipped(names, chosen, evaluations)
         answered = {answer.sample for evaluation in evaluations for answer in evaluation.answers}

@@ -11,6 +11,7 @@ from zoo.api.predict import Predictor
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.sources.sheets import is_sheet
 from zoo.errors import ZooError
+from zoo.exporting.shared_features import output_source
 from zoo.outputs import Output, marked
 from zoo.preparation.selection import select
 from zoo.progress import collected_notices, shown
@@ -42,7 +43,8 @@ def evaluate(
         chosen = select(predictor, data, split, dataset=dataset, label=label)
         if page:
             page.check(chain([predictor.path], _files(data, chosen.data.dataset)))
-        evaluation = predictor.interpreter.evaluate(predictor, chosen.samples, chosen.split)
+        source = output_source(predictor, len(chosen.samples), chosen.data.survey.digest)
+        evaluation = predictor.interpreter.evaluate(source, chosen.samples, chosen.split)
         evaluation = replace(
             evaluation,
             skipped=[*skipped_among(chosen.samples, chosen.data.dataset), *evaluation.skipped],

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -147,7 +147,8 @@ def _opened(
 
     def write(body: onnx.ModelProto) -> ModelFile:
         parts = [for_one_input(part) if fixed_size else part for part in (body, top)]
-        joined = join(original.metadata, parts[0], parts[1], outputs, fixed_size=fixed_size, packed=packed)
+        metadata = replace(original.metadata, features="")
+        joined = join(metadata, parts[0], parts[1], outputs, fixed_size=fixed_size, packed=packed)
         file.write_bytes(joined.SerializeToString())
         return ModelFile(file, device)
 

@@ -16,6 +16,8 @@ from zoo.inputs.protocol import Input
 from zoo.inputs.resizing import FITTED
 from zoo.runtime.metadata import Metadata
 
+_FEATURES = "body_output_0"
+
 
 def join(
     metadata: Metadata,
@@ -89,6 +91,15 @@ def take_apart(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto
     crossing = sorted({name for node in late for name in node.input} & early & varying)
     cut = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model)).extract_model
     return cut([FITTED], crossing), cut([*crossing, *extras], [output.name for output in model.graph.output])
+
+
+def cut_at_features(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto] | None:
+    """The frozen body and the top. None for a file that another program has rewritten."""
+    inferred = onnx.shape_inference.infer_shapes(model)
+    if not {FITTED, _FEATURES} <= {value.name for value in inferred.graph.value_info}:
+        return None
+    cut = onnx.utils.Extractor(inferred).extract_model
+    return cut([FITTED], [_FEATURES]), cut([_FEATURES], [output.name for output in model.graph.output])
 
 
 def _reached(model: onnx.ModelProto, starts: Iterable[str]) -> set[str]:

@@ -20,6 +20,7 @@ from zoo.fit.device import Device, to_device
 from zoo.fit.preprocessing import Preprocessing
 from zoo.graph.cut import Cut
 from zoo.graph.hashing.fingerprint import content_hash
+from zoo.inputs.pictures import Pictures
 from zoo.parallel import ordered_map
 from zoo.runtime.sessions import CPU_BATCH_VALUES, GPU_BATCH_VALUES
 
@@ -60,6 +61,15 @@ class Body(nn.Module):
             converted = convert(self, [self.example], "body")
             store.put_many([(key, converted.model.SerializeToString())])
         return converted
+
+    @property
+    def gives_vectors(self) -> bool:
+        """Whether features can stand in for pictures. The file cuts a region itself, with a rounding of its own."""
+        pictures = self.preprocessing.input
+        is_flat = all(len(shape) == 1 for shape in self.cut.boundary_shapes)
+        return (
+            self.has_weights and is_flat and isinstance(pictures, Pictures) and not pictures.geometry.region
+        )
 
     def boundary_example(self) -> list[Tensor]:
         return [torch.from_numpy(part) for part in self.onnx.run(self.example)]

@@ -11,6 +11,7 @@ from zoo.errors import ZooError
 from zoo.exporting.convert import TOLERANCE, Converted, convert, differences
 from zoo.exporting.joining import join
 from zoo.fit.extra_inputs import Extras
+from zoo.fit.extractors import OnnxExtractor
 from zoo.fit.fitting import Trained
 from zoo.fit.networks import facts_of
 from zoo.fit.rounding import round_rows
@@ -75,6 +76,9 @@ def export_onnx(trained: Trained, decision: Decision) -> Exported:
         licence,
         interpreter.details,
         extra_inputs,
+        OnnxExtractor(body, 1).key.hex()
+        if body.gives_vectors and body.cut.linear and not extra_inputs
+        else "",
     )
     outputs = dict(zip(output_names, top.run(*examples), strict=True))
     names = [*(f"body_output_{index}" for index in range(len(boundary))), *extra_inputs]

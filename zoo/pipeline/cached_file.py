@@ -15,7 +15,6 @@ from zoo.fit.extractors import extractor_for
 from zoo.fit.features import Features
 from zoo.fit.fitting import Trained
 from zoo.fit.onnx_file import Exported
-from zoo.inputs.pictures import Pictures
 from zoo.runtime.model_file import Outputs
 
 _BLOCK = 2048
@@ -41,16 +40,9 @@ class CachedFile:
 
     @staticmethod
     def suits(trained: Trained) -> bool:
-        """Maps of features would fill the cache. The file cuts a region itself, with a rounding of its own."""
-        body, pictures = trained.body, trained.body.preprocessing.input
-        is_rounded = trained.device.dtype != torch.float32
-        return (
-            body.has_weights
-            and all(len(shape) == 1 for shape in body.cut.boundary_shapes)
-            and isinstance(pictures, Pictures)
-            and not pictures.geometry.region
-            and (trained.device.is_cpu or not is_rounded or trained.candidate.task.interpreter.has_verdicts)
-        )
+        """A GPU runs the whole file sooner than the CPU computes float32 features."""
+        device, has_verdicts = trained.device, trained.candidate.task.interpreter.has_verdicts
+        return trained.body.gives_vectors and (device.is_cpu or device.dtype == torch.float32 or has_verdicts)
 
     def outputs(self, inputs: Sequence[Sample]) -> Iterator[Outputs | Skipped]:
         for start in range(0, len(inputs), _BLOCK):

@@ -51,6 +51,7 @@ class Entrant(Rung):
     backbone: Choice
     weight_bits: Literal[8, 32] | None = None
     teacher: str | None = None
+    """A backbone's name. A model teaches only as the recipe's own `teacher`, which is checked for what it has seen."""
 
     @model_validator(mode="before")
     @classmethod

@@ -28,6 +28,8 @@ class Metadata:
     """What else the task must know, as plain data."""
     extra_inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The columns that each input after the first takes."""
+    features: str = ""
+    """In hexadecimal, the cache's key for the float32 features of a frozen backbone. Empty if they are not cached."""
 
     def as_properties(self) -> dict[str, str]:
         structured = {"labels": self.labels, **self.input.as_properties()}
@@ -37,6 +39,7 @@ class Metadata:
             "task": self.task,
             "backbone": self.backbone,
             "licence": self.licence,
+            **({"features": self.features} if self.features else {}),
         }
         return plain | {key: json.dumps(value) for key, value in structured.items()}
 
@@ -68,6 +71,7 @@ class Metadata:
                 stored["licence"],
                 details,
                 extra_inputs,
+                bytes.fromhex(stored.get("features", "")).hex(),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise ZooError(f"The metadata of {name} is damaged ({error}). Copy it again.") from error

@@ -160,13 +160,16 @@ class ModelFile:
         if batch:
             yield batch
 
+    @property
+    def is_unchanged(self) -> bool:
+        """False if the file has been replaced or moved since it was loaded."""
+        with suppress(OSError):
+            return _stamp(self._source) == self._stamp
+        return False
+
     @cached_property
     def _one_core_session(self) -> InferenceSession:
-        # If the file has been replaced or moved since it was loaded, the first session must do.
-        with suppress(OSError):
-            if _stamp(self._source) == self._stamp:
-                return open_session(self._source, "cpu", threads=1)
-        return self._session
+        return open_session(self._source, "cpu", threads=1) if self.is_unchanged else self._session
 
     def _run(
         self, session: InferenceSession, batch: NDArray[Any], extras: Mapping[str, NDArray[Any]]

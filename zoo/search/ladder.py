@@ -9,6 +9,7 @@ from zoo.inputs.pictures import Pictures
 from zoo.inputs.protocol import Input
 from zoo.options import Choice
 from zoo.preparation.prepare import Data
+from zoo.preparation.teaching import teacher_folder
 from zoo.progress import notice
 from zoo.protocols import BackboneSpec
 from zoo.recipe.files import updated
@@ -95,6 +96,10 @@ def _settings_that_settle(recipe: Recipe, model_input: Input, task: Task, has_ow
 def _listed(recipe: Recipe) -> Ladder:
     for entrant in recipe.candidates:
         _licence(entrant)  # so that a misspelt name is found before any training
+        if teacher_folder(entrant.teacher):
+            raise UsageError(
+                "A candidate's teacher is a backbone. Give a model as the recipe's own `teacher`."
+            )
     starts = recipe.candidates if recipe.max_mb or recipe.max_ms else recipe.candidates[:1]
     return Ladder(starts, recipe.candidates[1:], is_listed=True)
 

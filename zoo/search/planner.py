@@ -34,7 +34,8 @@ class _Tuning:
     reserved: tuple[float, float] = (3, 0.5)
     """Challengers leave a fine-tuned leader time to run so many times longer, up to this share of the budget."""
     least_refit: float = 0.5
-    """Refitting begins by unsettling the weights, so it is never cut to less than this share."""
+    most_refit: float = 4
+    """Refitting takes the time that is left. It begins by unsettling the weights, so it is never cut by over half."""
     margin: float = 1.1
     """A plan allows so many times its estimate."""
     guess_error: float = 4
@@ -137,15 +138,17 @@ class Planner:
         return epochs_left * seconds_each + finishing <= self._clock.left()
 
     def finishing(self, plan: Plan, trained: Trained) -> Candidate:
-        """The winner, with its refitting shortened if the trials took longer than was planned."""
+        """The winner, with its refitting fitted to the time that is left."""
         candidate, method = plan.candidate, plan.candidate.method
         if not (plan.pace and isinstance(method, Steps) and method.refit_epochs):
             return candidate
         seconds = distributed.from_main(lambda: median(epoch.seconds for epoch in trained.epochs[1:]))
         pace = replace(plan.pace, step=seconds / (len(trained.samples) + plan.pace.unlabelled))
         share = (self._clock.left() - pace.to_save(candidate, self._data)) / pace.to_refit(candidate)
+        share = max(min(1, share), share / _TUNING.margin)
         self._journal.add(
-            plan.name, refit=math.ceil(method.refit_epochs * min(1, max(_TUNING.least_refit, share)))
+            plan.name,
+            refit=math.ceil(method.refit_epochs * min(_TUNING.most_refit, max(_TUNING.least_refit, share))),
         )
         return _with_epochs(candidate, method.epochs, self._journal.get(plan.name)["refit"])
 

@@ -107,9 +107,8 @@ class Search:
             Order(ladder, standings, self._limits, self._has_budget, self._teacher_losses) if ladder else ()
         )
         for entrant, is_further in order:
-            self._challenge(
-                entrant, partial(self._planner.challenger, entrant, standings.leading, may_repeat=is_further)
-            )
+            planned = partial(self._planner.challenger, entrant, standings.leading, may_repeat=is_further)
+            self._challenge(entrant, planned)
         if standings.leading.entrant and ladder and not ladder.is_listed:
             self._challenge(standings.leading.entrant, partial(self._planner.longer, standings.leading))
         if self._fine_tuned:

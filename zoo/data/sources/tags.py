@@ -12,6 +12,7 @@ _ENTRY = rf"\s*({_QUOTED})\s*:\s*"
 _CHOICES = re.compile(rf"{_ENTRY}\[((?:{_QUOTED}|[\s,])*)\]\s*")
 _ANSWER = re.compile(rf"{_ENTRY}(true|false|1|0)\s*(?:,|$)", re.IGNORECASE)
 _JOINS = re.compile(r"\s*[;|,]\s*|(?:^| )(?:and|&) ")
+_NO_TAG = {"set()", "none", "-", "–"}
 _BITS = {"0", "1", "0.", "1.", "0.0", "1.0", "true", "false"}
 
 
@@ -32,7 +33,7 @@ def tags_by_cell(
 
 def tags_in(cell: str, separator: str) -> frozenset[str]:
     """Also from a list, a set or a mapping as Python or JSON writes it. A line break always parts tags."""
-    text = match[1] if (match := BRACKETED.fullmatch(cell)) else "" if cell == "set()" else cell
+    text = match[1] if (match := BRACKETED.fullmatch(cell)) else "" if cell.lower() in _NO_TAG else cell
     if match and re.search(_QUOTED, text):
         parts = [quoted[1:-1] for quoted in _quoted_tags(cell, text)]
     else:
