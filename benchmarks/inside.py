@@ -18,7 +18,7 @@ from PIL import Image
 import zoo
 from zoo.data.pictures.geometry import Geometry
 from zoo.fit import fitting as fitting_module
-from zoo.fit.candidate import assemble
+from zoo.fit.assembly.candidate import assemble
 from zoo.fit.device import choose_device
 from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features

@@ -4,7 +4,7 @@ import sys
 import warnings
 
 import zoo
-from zoo.fit.candidate import assemble
+from zoo.fit.assembly.candidate import assemble
 from zoo.preparation.prepare import prepare
 
 warnings.simplefilter("ignore", zoo.ZooWarning)

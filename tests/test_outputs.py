@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import zoo
 from zoo import files
-from zoo.fit.preprocessing import Preprocessing
+from zoo.fit.assembly.preprocessing import Preprocessing
 from zoo_cli.main import zoo as command
 
 COMMANDS = {

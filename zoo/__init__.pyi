@@ -15,7 +15,7 @@ from .data.samples import Skipped as Skipped
 from .errors import UsageError as UsageError
 from .errors import ZooError as ZooError
 from .errors import ZooWarning as ZooWarning
-from .fit.saved_network import load as load
+from .fit.assembly.saved_network import load as load
 from .graph.backbones import backbone as backbone
 from .graph.builder import GraphBuilder as GraphBuilder
 from .graph.network import Network as Network

@@ -22,9 +22,9 @@ from zoo.api.train import train
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Dataset
 from zoo.exporting.convert import TOLERANCE, differences
-from zoo.fit.networks import facts_of
-from zoo.fit.preprocessing import Preprocessing
-from zoo.fit.saved_network import load
+from zoo.fit.assembly.networks import facts_of
+from zoo.fit.assembly.preprocessing import Preprocessing
+from zoo.fit.assembly.saved_network import load
 from zoo.fit.scorer import Scorer
 from zoo.graph.backbones import build_backbone
 from zoo.graph.network import Network

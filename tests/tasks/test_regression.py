@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import zoo
-from zoo.fit.candidate import assemble
+from zoo.fit.assembly.candidate import assemble
 from zoo.preparation.prepare import prepare
 from zoo.tasks.regression.interpreter import Estimate, ValueInterpreter, ValuePrediction
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageOps
 from torch import nn
 
 import zoo
-from zoo.fit.candidate import assemble
+from zoo.fit.assembly.candidate import assemble
 from zoo.fit.steps.augmentation import augment
 from zoo.fit.steps.depthwise import FastDepthwiseMode
 from zoo.fit.steps.optimizer import make_optimizer

@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import zoo
-from zoo.fit import defaults
+from zoo.fit.assembly import defaults
 from zoo.model_folder.contents import FORMAT
 from zoo.recipe.files import resolve_recipe
 

@@ -8,8 +8,8 @@ from torch import nn
 
 import zoo
 from zoo.cache import cache_folder
-from zoo.fit.candidate import assemble
-from zoo.fit.defaults import steps_for
+from zoo.fit.assembly.candidate import assemble
+from zoo.fit.assembly.defaults import steps_for
 from zoo.fit.device import choose_device, to_device
 from zoo.fit.fitting import fit
 from zoo.fit.steps import batches, checkpoints

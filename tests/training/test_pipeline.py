@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import zoo
-from zoo.fit.candidate import assemble
+from zoo.fit.assembly.candidate import assemble
 from zoo.fit.device import choose_device
 from zoo.fit.extractors import Body, TorchExtractor, extractor_for
 from zoo.fit.fitting import fit

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from zoo.fit.candidate import assemble
+from zoo.fit.assembly.candidate import assemble
 from zoo.fit.device import Device, to_device
 from zoo.fit.extractors import Body
 from zoo.fit.steps import loop

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import zoo
-from zoo.fit.preprocessing import Preprocessing
+from zoo.fit.assembly.preprocessing import Preprocessing
 from zoo.inputs.pictures import Pictures
 
 

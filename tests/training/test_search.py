@@ -228,7 +228,7 @@ def test_listed_candidates_and_licences(stripes, tmp_path):
 
 def test_a_run_that_is_far_behind_is_stopped(paint, tmp_path, monkeypatch):
     """The second candidate's trained layers are given a rate that teaches them nothing."""
-    monkeypatch.setattr("zoo.fit.defaults._trained_rate", lambda *_: 1e-9)
+    monkeypatch.setattr("zoo.fit.assembly.defaults._trained_rate", lambda *_: 1e-9)
     listed = [{"backbone": "learner", "depths": 2}, {"backbone": "blind", "freeze": "none", "epochs": 10}]
     _, second = train(draw(tmp_path / "stripes"), tmp_path / "model", candidates=listed).metrics["candidates"]
     assert (second["stopped"], second["score"]) == ("far behind after 4 of 10 epochs", None)

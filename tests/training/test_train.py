@@ -12,7 +12,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import zoo
-from zoo.fit.preprocessing import Preprocessing
+from zoo.fit.assembly.preprocessing import Preprocessing
 
 RED_BLUE = {"red": (200, 60, 60), "blue": (60, 60, 200)}
 

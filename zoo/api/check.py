@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from zoo.fit.candidate import assemble
+from zoo.fit.assembly.candidate import assemble
 from zoo.fit.device import choose_device, running_on
 from zoo.fit.fitting import cross_validate
 from zoo.preparation.prepare import Data, prepare

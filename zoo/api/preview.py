@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from zoo.data.samples import Dataset
-from zoo.fit.networks import DefaultHead, edited, load_backbone
-from zoo.fit.saved_network import load
+from zoo.fit.assembly.networks import DefaultHead, edited, load_backbone
+from zoo.fit.assembly.saved_network import load
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.network import Network
 from zoo.model_folder.contents import ModelFolder

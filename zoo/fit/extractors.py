@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from zoo.cache import Store
 from zoo.data.samples import Sample
 from zoo.exporting.convert import Converted, convert, weight_bytes
+from zoo.fit.assembly.preprocessing import Preprocessing
 from zoo.fit.device import Device, to_device
-from zoo.fit.preprocessing import Preprocessing
 from zoo.graph.cut import Cut
 from zoo.graph.hashing.fingerprint import content_hash
 from zoo.inputs.pictures import Pictures

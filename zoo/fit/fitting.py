@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from zoo.data.audit.groups import sharing
 from zoo.data.samples import Sample
 from zoo.data.splits import capped, folds
-from zoo.fit.candidate import Candidate
+from zoo.fit.assembly.candidate import Candidate
 from zoo.fit.depth_weights import solve_at_depths
 from zoo.fit.device import Device, to_device
 from zoo.fit.extractors import Body, extractor_for

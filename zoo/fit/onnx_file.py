@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from zoo.errors import ZooError
 from zoo.exporting.convert import TOLERANCE, Converted, convert, differences
 from zoo.exporting.joining import join
-from zoo.fit.extra_inputs import Extras
+from zoo.fit.assembly.extra_inputs import Extras
+from zoo.fit.assembly.networks import facts_of
 from zoo.fit.extractors import OnnxExtractor
 from zoo.fit.fitting import Trained
-from zoo.fit.networks import facts_of
 from zoo.fit.rounding import round_rows
 from zoo.fit.scorer import Scorer
 from zoo.inputs.protocol import Input

@@ -12,7 +12,7 @@ from zoo.cache import Store
 from zoo.data.samples import Sample, Skipped
 from zoo.errors import ZooError
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate, assemble
+from zoo.fit.assembly.candidate import Candidate, assemble
 from zoo.fit.device import Device
 from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features

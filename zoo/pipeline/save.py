@@ -2,8 +2,8 @@
 
 import torch
 
+from zoo.fit.assembly.saved_network import plugin_packages, weights_file
 from zoo.fit.onnx_file import Exported
-from zoo.fit.saved_network import plugin_packages, weights_file
 from zoo.fit.steps.checkpoints import Checkpoint
 from zoo.graph.blueprint import blueprint
 from zoo.graph.drawing import svg

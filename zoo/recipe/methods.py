@@ -82,7 +82,7 @@ class _FixedSteps(Options):
 
 
 class Steps(_FixedSteps):
-    """All that is not frozen is fitted by minibatches. `zoo.fit.defaults` fills in what a recipe leaves open."""
+    """All that is not frozen is fitted by minibatches. `steps_for` fills in what a recipe leaves open."""
 
     optimizer: Optimizer
     learning_rate: Rates

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from zoo.data.pictures.geometry import shaped
 from zoo.errors import UsageError
-from zoo.fit.candidate import task_for
+from zoo.fit.assembly.candidate import task_for
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.protocol import Input
 from zoo.options import Choice

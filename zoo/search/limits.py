@@ -4,7 +4,7 @@ import math
 
 from zoo.errors import ZooError
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate, assemble
+from zoo.fit.assembly.candidate import Candidate, assemble
 from zoo.fit.device import Device
 from zoo.fit.fitting import Trained, untrained_footprint
 from zoo.fit.footprint import Footprint, milliseconds

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate
+from zoo.fit.assembly.candidate import Candidate
 from zoo.recipe.methods import Steps
 from zoo.recipe.settings import Entrant
 from zoo.search import choice

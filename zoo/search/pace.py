@@ -9,7 +9,7 @@ import torch
 
 from zoo.exporting.convert import weight_bytes
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate
+from zoo.fit.assembly.candidate import Candidate
 from zoo.fit.device import Device, to_device
 from zoo.fit.steps.depthwise import FastDepthwiseMode
 from zoo.preparation.prepare import Data

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate, assemble
-from zoo.fit.defaults import refit_epochs
+from zoo.fit.assembly.candidate import Candidate, assemble
+from zoo.fit.assembly.defaults import refit_epochs
 from zoo.fit.device import Device
 from zoo.fit.fitting import Trained
 from zoo.preparation.prepare import Data

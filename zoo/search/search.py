@@ -17,7 +17,7 @@ from zoo.data.samples import Sample
 from zoo.data.splits import folds
 from zoo.errors import ZooError
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate, assemble
+from zoo.fit.assembly.candidate import Candidate, assemble
 from zoo.fit.device import Device
 from zoo.fit.fitting import Trained, cross_validate, fit, refit
 from zoo.fit.steps.loop import Watch

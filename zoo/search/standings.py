@@ -3,7 +3,7 @@
 from typing import Any
 
 from zoo.fit import distributed
-from zoo.fit.candidate import Candidate
+from zoo.fit.assembly.candidate import Candidate
 from zoo.fit.fitting import Trained
 from zoo.inputs.pictures import Pictures
 from zoo.progress import collected_notices, hushed

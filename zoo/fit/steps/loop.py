@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from zoo.errors import UsageError, ZooError
 from zoo.fit import distributed
+from zoo.fit.assembly.networks import batch_norms
 from zoo.fit.device import Device
 from zoo.fit.extractors import Body
-from zoo.fit.networks import batch_norms
 from zoo.fit.scorer import Scorer
 from zoo.fit.steps.augmentation import augment
 from zoo.fit.steps.batches import Batches

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import nn
 
-from zoo.fit.networks import facts_of
+from zoo.fit.assembly.networks import facts_of
 from zoo.fit.steps.muon import Muon
 from zoo.graph.network import Network
 from zoo.graph.structure import is_within

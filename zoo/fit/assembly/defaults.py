@@ -7,10 +7,10 @@ from typing import Any
 
 from zoo.data.samples import Sample
 from zoo.errors import UsageError, did_you_mean
-from zoo.fit.networks import batch_norms, facts_of
-from zoo.fit.preprocessing import Preprocessing
+from zoo.fit.assembly.networks import batch_norms, facts_of
+from zoo.fit.assembly.preprocessing import Preprocessing
+from zoo.fit.assembly.symmetries import TILT, safe_changes
 from zoo.fit.steps.optimizer import peak_rates
-from zoo.fit.symmetries import TILT, safe_changes
 from zoo.graph.cut import Cut
 from zoo.graph.network import Network
 from zoo.graph.specs.configuration import Optimizer

@@ -11,9 +11,8 @@ from torch import nn
 
 from zoo.errors import UsageError
 from zoo.exporting.convert import weight_bytes
-from zoo.fit.defaults import choose_method
-from zoo.fit.device import Device
-from zoo.fit.networks import (
+from zoo.fit.assembly.defaults import choose_method
+from zoo.fit.assembly.networks import (
     OWN_NETWORK,
     DefaultHead,
     adopted,
@@ -25,9 +24,10 @@ from zoo.fit.networks import (
     takes_channels_last,
     with_defaults,
 )
-from zoo.fit.patch_network import patch_network
-from zoo.fit.preprocessing import Preprocessing
-from zoo.fit.saved_network import load
+from zoo.fit.assembly.patch_network import patch_network
+from zoo.fit.assembly.preprocessing import Preprocessing
+from zoo.fit.assembly.saved_network import load
+from zoo.fit.device import Device
 from zoo.graph.blueprint import blueprint
 from zoo.graph.hashing.fingerprint import content_hash, fingerprint
 from zoo.graph.network import Network

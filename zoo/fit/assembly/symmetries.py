@@ -17,7 +17,7 @@ from torch.nn import functional
 from zoo.data.audit.groups import sharing
 from zoo.data.samples import Sample
 from zoo.data.splits import Stratify, capped
-from zoo.fit.preprocessing import Preprocessing
+from zoo.fit.assembly.preprocessing import Preprocessing
 from zoo.tasks.task import Habits
 
 

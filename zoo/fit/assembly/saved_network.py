@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from zoo.errors import ZooError
-from zoo.fit.networks import facts_of
+from zoo.fit.assembly.networks import facts_of
 from zoo.graph.blueprint import rebuild
 from zoo.graph.network import Network
 from zoo.graph.specs.layers import Head

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from zoo.data.samples import Sample
 from zoo.errors import UsageError
-from zoo.fit.extra_inputs import Extras
+from zoo.fit.assembly.extra_inputs import Extras
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.protocol import Input
 from zoo.options import Choice

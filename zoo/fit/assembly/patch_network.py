@@ -6,8 +6,8 @@ from torch import nn
 
 from zoo.data.pictures.geometry import shaped
 from zoo.errors import UsageError
-from zoo.fit.networks import OWN_NETWORK, check_size_is_own, load_backbone, with_defaults
-from zoo.fit.saved_network import load
+from zoo.fit.assembly.networks import OWN_NETWORK, check_size_is_own, load_backbone, with_defaults
+from zoo.fit.assembly.saved_network import load
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.network import Network
 from zoo.graph.specs.edits import ReadPatches
