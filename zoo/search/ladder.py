@@ -123,7 +123,7 @@ def _built_in(recipe: Recipe, data: Data, task: Task) -> Ladder:
         return Ladder(students)
     first = Entrant(backbone=default, size=shaped(shape, _DETAILED_FROZEN, 14) if needs_detail else None)
     ladder = Ladder((first,), (usual, first.model_copy(update={"depths": 4})))
-    lower = [frozen(_SMALL_NETWORK, 160, 4), frozen(_SMALL_NETWORK, 96)]
+    lower = [frozen(_SMALL_NETWORK, 160, 4), frozen(_SMALL_NETWORK, 160), frozen(_SMALL_NETWORK, 96)]
     if is_limited := bool(recipe.max_mb or recipe.max_ms):
         sides = ((_SMALL_NETWORK, (224, 192, 160, 128, 96)), (_SMALLEST_NETWORK, (160, 128, 96, 64)))
         lower = [frozen(name, side, depths) for name, own in sides for side in own for depths in (4, None)]

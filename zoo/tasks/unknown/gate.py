@@ -21,10 +21,12 @@ class Unknown(nn.Module):
         logits, embeddings = self._logits(evidence.held_out.outputs), self._classed(evidence.embeddings)
         distance, self._distances = fit_distance(embeddings, logits)
         if evidence.refitted:
-            # Further training spreads the samples apart, and new samples' distances with them.
+            # Further training spreads the classes apart or, with a teacher, the samples within them. New samples'
+            # distances grow with either.
             refitted = self._classed(evidence.refitted)
             earlier, distance = distance, Distance(refitted, refitted.learnt, logits.shape[1])
-            self._distances *= max(1, distance.spread / (earlier.spread or math.inf))
+            within = _usual(distance, refitted) / (_usual(earlier, embeddings) or math.inf)
+            self._distances *= max(1, distance.spread / (earlier.spread or math.inf), within)
         self.novelty = Novelty(distance, logits, self._distances, share)
 
     def forward(self, outputs: Tensor, embedding: Tensor, inputs: Tensor, midway: Tensor | None) -> Tensor:
@@ -53,3 +55,8 @@ class Unknown(nn.Module):
         return (
             embeddings if self._by_class else replace(embeddings, targets=torch.zeros_like(embeddings.folds))
         )
+
+
+def _usual(distance: Distance, embeddings: Embeddings) -> float:
+    """The training samples' mean distance from their own classes."""
+    return float(distance(embeddings.values[embeddings.learnt], embeddings.targets[embeddings.learnt]).mean())
