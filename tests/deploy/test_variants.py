@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -45,7 +46,7 @@ def test_int8_keeps_the_contract(kind, operator, request, trained, tmp_path):
     assert (exported.as_dict()["measured_on"], exported.as_dict()["count"]) == ("valid", 18)
 
     small = zoo.Predictor(exported, "cpu")
-    assert small.metadata == source.metadata
+    assert small.metadata == replace(source.metadata, features="")  # its features are other ones
     old, new = (predictor.predict(trained.data / "valid") for predictor in (source, small))
     assert [answer.label for answer in new] == [answer.label for answer in old]
     gap = max(

@@ -39,7 +39,7 @@ def test_a_model_is_replaced_only_with_force(colours, tiny, tmp_path, monkeypatc
     (folder / "notes/model.onnx").write_text("mine")
     before = contents(folder)
     with pytest.raises(zoo.UsageError, match="--force"):
-        zoo.train(colours, folder, backbone=tiny, size=20)
+        zoo.train(colours, folder, backbone=tiny, size=20, device="cpu")
     assert contents(folder) == before
     assert zoo.train(colours, folder, backbone=tiny, size=20, force=True, device="cpu").metrics["size"] == 20
     assert (folder / "notes/model.onnx").read_text() == "mine"

@@ -76,6 +76,7 @@ def test_only_the_tasks_own_packages_compute_with_classes():
     core = (file for file in PACKAGE.rglob("*") if file.suffix in (".py", ".html"))
     using = {file.relative_to(PACKAGE).parts[:2] for file in core if words.search(file.read_text("utf-8"))}
     # The graph finds a network's own softmax, and heads, which `testing` checks, are documented to give logits.
+    using.remove(("exporting", "convert.py"))  # the softmax of attention
     assert {
         parts for parts in using if parts[0] not in ("graph", "testing.py", "protocols.py", "hookspecs.py")
     } == {("tasks", "classification"), ("tasks", "multilabel"), ("tasks", "unknown")}

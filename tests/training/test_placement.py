@@ -50,7 +50,8 @@ def test_a_step_stays_on_its_device(colours, monkeypatch, backbone, head, step, 
     objective = candidate.task.objective(network.output_layer, targets, candidate.method, META.torch_device)
     to_device(torch.nn.ModuleList([network, body, body.cut.trainable]), META, channels_last=True).train()
     batch = body.preprocessing.blank(4).to(META.torch_device), targets[:4].to(META.torch_device)
-    figures = loop.Loop(network, body, META, candidate.method, objective)._step(1.0, batch, raw=True, share=1)
+    step = loop.Loop(network, body, META, candidate.method, objective)._step
+    figures = step(1.0, batch, torch.arange(4), raw=True, share=1)
     assert (figures.shape, figures.is_meta) == ((2,), True)
 
 

@@ -282,6 +282,8 @@ def test_a_plugins_rungs_take_part_only_with_a_budget(tmp_path, monkeypatch, tim
 
 
 def test_the_same_command_resumes_and_loses_no_finished_candidate(stripes, tmp_path, timed, monkeypatch):
+    # Otherwise the time that resuming saves would go to a longer last training.
+    monkeypatch.setattr(planner, "_TUNING", replace(planner._TUNING, most_refit=1))
     whole, counted = train(stripes, tmp_path / "whole", budget="100s"), Loop._train_epoch
     first = timed.index(1, 1)
 
