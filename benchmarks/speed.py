@@ -96,7 +96,7 @@ def main_job() -> None:
         "zoo train": process(*training(DATA, name="dinov2-small")),
         "timm and scikit-learn": process(*peer("timm_probe"), DATA),
         "zoo train in float32": process(*training(DATA, "--set", "precision=float32")),
-        "zoo train --budget 35s": process(*training(DATA, "--budget", "35s")),
+        "zoo train --budget 45s": process(*training(DATA, "--budget", "45s")),
     }
     compare("From a folder to an evaluated model", contestants)
 
