@@ -48,7 +48,8 @@ def _embeddings(model: Path, data: Data, samples: Sequence[Sample], device: Devi
     with Store() as store:
         rows = dict(zip(keys, store.get_many(keys), strict=True))
         missing = {key: sample for key, sample in zip(keys, samples, strict=True) if rows[key] is None}
-        answers = ModelFile(model, "auto" if device.is_cuda else "cpu").outputs(list(missing.values()))
+        where = "auto" if device.is_cuda else "cpu"
+        answers = ModelFile(model, where).outputs(list(missing.values())) if missing else ()
         with bar("Asking the teacher", len(missing)) as advance:
             for key, outputs in zip(missing, answers, strict=True):
                 if isinstance(outputs, Skipped):

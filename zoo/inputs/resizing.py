@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from zoo.data.pictures.geometry import Geometry
@@ -69,7 +70,7 @@ def _scaled(
     pixels = graph.op("Reshape", rows, [0, geometry.height, geometry.width, 3])
     if geometry.fit == "pad":
         down, across = (
-            _places(graph, own, length)[1]
+            _is_inside(graph, own, length)
             for own, length in zip(new, (geometry.height, geometry.width), strict=True)
         )
         inside = graph.op("And", graph.op("Reshape", down, [-1, 1, 1]), graph.op("Reshape", across, [-1, 1]))
@@ -77,17 +78,21 @@ def _scaled(
     return graph.op("Cast", pixels, to=TensorProto.UINT8)
 
 
-def _places(graph: OnnxBuilder, new: OnnxValue, length: int) -> tuple[OnnxValue, OnnxValue]:
-    """Each line's place among `new` ones in the middle of `length`, and whether it is one of them."""
-    places = np.arange(length) - (length - new) // 2
-    return places, graph.op("And", graph.op("Greater", places, -1), graph.op("Less", places, new))
+def _places(lines: NDArray[Any], new: Any, length: int) -> Any:
+    """Where these lines lie among `new` ones in the middle of `length`."""
+    return lines - (length - new) // 2
+
+
+def _is_inside(graph: OnnxBuilder, new: OnnxValue, length: int) -> OnnxValue:
+    places = _places(np.arange(length), new, length)
+    return graph.op("And", graph.op("Greater", places, -1), graph.op("Less", places, new))
 
 
 def _scaled_lines(lines: OnnxValue, old: OnnxValue, new: Any, length: int) -> OnnxValue:
     """From `[batch, old, values]` to float `[batch, length, values]`, with `new` lines in the middle."""
     graph, strips = lines.graph, math.ceil(length / _STRIP)
 
-    places = np.arange(strips * _STRIP).reshape(strips, _STRIP, 1) - (length - new) // 2
+    places = _places(np.arange(strips * _STRIP).reshape(strips, _STRIP, 1), new, length)
     count = _as_float(old)
     scale = count / _as_float(new)
     centres, width = (_as_float(places) + 0.5) * scale, graph.op("Max", scale, 1.0)

@@ -20,7 +20,7 @@ from zoo.text import counted
 class Standings:
     leading: Plan
     leader: Trained
-    """That plan's result. No other candidate's weights are kept."""
+    """That plan's result."""
 
     def __init__(self, first: Candidate) -> None:
         self.first = first

@@ -39,9 +39,9 @@ class Extras(nn.Module):
 
     def fit(self, samples: Sequence[Sample]) -> None:
         if self.inputs:
-            spread, self.mean = torch.std_mean(torch.cat(self.read(samples), 1), 0, correction=0)
+            spread, self.mean = torch.std_mean(torch.cat(given := self.read(samples), 1), 0, correction=0)
             self.spread = torch.where(spread > 0, spread, 1)
-            self.farthest = _BEYOND * torch.cat(self(self.read(samples)), 1).abs().max().clamp(min=2)
+            self.farthest = _BEYOND * torch.cat(self(given), 1).abs().max().clamp(min=2)
 
     def forward(self, given: Sequence[Tensor]) -> list[Tensor]:
         if not given:

@@ -80,7 +80,7 @@ class ValueDecision(Decision):
         self.register_buffer("floor", torch.where(units.stops_at_zero, 0, _NO_FLOOR))
         self.reach = _Reach(evidence.held_out.outputs, evidence.held_out.targets)
         least, most = self.calibrated(evidence.train_targets).aminmax(dim=0)
-        margin = _BEYOND * (most - least) if task.recipe.unknown_share else -_NO_FLOOR
+        margin = _BEYOND * (most - least) if self.flags_unknown else -_NO_FLOOR
         self.register_buffer("bounds", torch.stack([least - margin, most + margin]))
         # Where nearly every count is hit, the errors are only noise about a whole number, which refitting shifts.
         learnt, truths, answers = map(self.calibrated, (evidence.train_targets, *evidence.held_out[1:]))
