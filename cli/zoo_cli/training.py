@@ -29,6 +29,9 @@ def _read_recalls(
 @options.dataset_option
 @options.label_option
 @options.task_option
+@click.option(
+    "--corrections", type=click.Path(), metavar="FILE", multiple=True, help="Labels saved from `zoo review`."
+)
 @options.bands_option
 @options.page_option
 @click.option("--budget", metavar="TIME", help="Search for this long, as in 90s, 15m or 2h.")

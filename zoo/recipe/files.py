@@ -136,6 +136,8 @@ def _with_paths(data: dict[str, Any], change: Callable[[str], str]) -> dict[str,
     """A recipe's plain data, with `change` made to each setting that may be a path."""
 
     def changed(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(changed, value))
         return change(value) if isinstance(value, str) else value
 
     def if_no_name(value: Any) -> Any:
@@ -146,7 +148,7 @@ def _with_paths(data: dict[str, Any], change: Callable[[str], str]) -> dict[str,
                 return path if ModelFolder.named(value) else value
         return path
 
-    paths = {"data": changed, "unlabelled": changed, "teacher": if_no_name}
+    paths = {"data": changed, "corrections": changed, "unlabelled": changed, "teacher": if_no_name}
     data = {key: paths[key](value) if key in paths else value for key, value in data.items()}
     if isinstance(backbone := data.get("backbone"), dict):
         rules = {"name": if_no_name, "weights": changed}

@@ -67,6 +67,8 @@ class Recipe(Options):
     """The plugin that reads `data`. By default it is chosen by what `data` looks like."""
     label: Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_as_itself)] = None
     """The column of a list or a table that holds the labels, or several."""
+    corrections: Annotated[tuple[str, ...], _OneOrMore] = ()
+    """Files that the review page saved. Their labels win over the data's, and a later file over an earlier."""
     inputs: dict[str, Annotated[tuple[str, ...], _OneOrMore]] | None = None
     """The columns that a network's further inputs take. By default each takes the one of its own name."""
     reader: dict[str, Any] | None = None
