@@ -1,5 +1,6 @@
 """Users' text, kept as text wherever it is shown."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -55,6 +56,12 @@ def numbers(*values: float) -> list[str]:
             break
         texts = [f"{value:,.{max(figures, len(f'{abs(value):.0f}'))}g}" for value in values]
     return texts
+
+
+def in_a_hundred(interval: tuple[float, float]) -> str:
+    """As in "88 to 95", rounded outwards."""
+    low, high = (round(100 * end, 6) for end in interval)
+    return f"{math.floor(low)} to {math.ceil(high)}"
 
 
 def span(interval: tuple[float, float]) -> str:

@@ -19,6 +19,7 @@ from zoo_cli.results import say_evaluation
 @options.dataset_option
 @options.label_option
 @click.option("--report", type=options.FILE, help="Also write an HTML page to this file.")
+@click.option("--csv", type=options.FILE, help="Also write every sample's label and answer to this file.")
 @options.force_option
 @options.device_option
 @options.json_option
@@ -27,7 +28,7 @@ def evaluate(as_json: bool, **named: Any) -> None:
 
     \b
     Example:
-      zoo evaluate model/model.onnx photos/test --report test.html
+      zoo evaluate model/model.onnx photos/test --report test.html --csv answers.csv
     """
     evaluation = zoo.evaluate(**named)
     if as_json:

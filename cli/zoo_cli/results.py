@@ -1,6 +1,6 @@
 """A model's results on the console, whatever its task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from zoo.tasks.marks import Score
@@ -9,6 +9,9 @@ from zoo_cli.output import say, say_table
 
 if TYPE_CHECKING:
     from zoo import Evaluation, Export, Model
+
+
+_FEW_CLASSES = 12
 
 
 def say_candidates(candidates: Sequence[dict[str, Any]]) -> None:
@@ -38,16 +41,65 @@ def say_candidates(candidates: Sequence[dict[str, Any]]) -> None:
 
 def say_model(model: "Model") -> None:
     say_candidates(model.metrics["candidates"])
-    for line in (model.metrics["headline"], *model.metrics["summary"]):
+    say(model.metrics["headline"])
+    _say_outlook(model.metrics)
+    for line in model.metrics["summary"]:
         say(line)
     for point in model.metrics.get("operating_point", ()):
         if (recall := point["measured_recall"]) is not None:
             samples, asked = counted(point["measured_count"], "sample"), percent(point["target"])
             say(f"Recall of {point['label']}: {percent(recall)} of {samples}, where {asked} was asked for.")
+    _say_recalls(model.metrics)
     say(model.metrics["method"])
     megabytes = model.path.stat().st_size / 1e6
     say(f"Model:  {model.path} ({megabytes:,.1f} MB; licence of the backbone: {model.metrics['licence']})")
     say(f"Report: {model.report}")
+    _say_first_step(model.metrics)
+
+
+def _say_outlook(metrics: Mapping[str, Any]) -> None:
+    """An older model's metrics have none."""
+    if outlook := metrics.get("outlook"):
+        say(outlook["unseen"])
+        if outlook["too_small"]:
+            say(outlook["test_size"])
+
+
+def _say_recalls(metrics: Mapping[str, Any]) -> None:
+    for name, own in metrics.get("outputs", {"": metrics}).items():
+        figures, taken_for = own.get("per_class") or own.get("per_label") or {}, own.get("taken_for", {})
+        rows = [
+            (
+                label,
+                percent(f["recall"]),
+                f"{round(f['recall'] * f['support']):,} of {f['support']:,}",
+                taken_for.get(label, ""),
+            )
+            for label, f in figures.items()
+            if f.get("support")
+        ]
+        if rows and len(figures) <= _FEW_CLASSES:
+            header = (
+                name or ("tag" if "per_label" in own else "class"),
+                "recall",
+                "found",
+                "most often taken for",
+            )
+            say()
+            say_table(
+                header if taken_for else header[:3],
+                (row if taken_for else row[:3] for row in rows),
+                numbers_from=1,
+            )
+            say()
+
+
+def _say_first_step(metrics: Mapping[str, Any]) -> None:
+    for step in metrics.get("next_steps", ())[:1]:
+        say()
+        say(f"Next: {step['title']}. {step['text']}")
+        for command in step["commands"]:
+            say(f"  {command}")
 
 
 def say_export(export: "Export") -> None:
@@ -72,7 +124,10 @@ def say_export(export: "Export") -> None:
 
 
 def say_evaluation(evaluation: "Evaluation[Any]") -> None:
-    for line in (evaluation.headline, *evaluation.lines()):
+    say(evaluation.headline)
+    if not evaluation.seen:  # else the headline has said so
+        _say_outlook(evaluation.advice)
+    for line in evaluation.lines():
         say(line)
     if evaluation.skipped:
         say(f"Could not score {counted(len(evaluation.skipped), 'file')}:")
@@ -81,3 +136,4 @@ def say_evaluation(evaluation: "Evaluation[Any]") -> None:
     for table in evaluation.tables() if evaluation.count else ():
         say()
         say_table(table.header, table.rows, numbers_from=table.numbers_from)
+    _say_first_step(evaluation.advice)

@@ -46,3 +46,22 @@ def test_the_page_is_quiet_whole_and_fits_a_phone(browser, make, awkward_names, 
     assert requests == [path.as_uri()]
     assert events == []
     page.close()
+
+
+def test_a_mistake_opens_by_keyboard_and_the_classes_fit_a_phone(browser, make):
+    labels = ("Granny-Smith-apples-from-the-north", "dog", "speed limit 120")
+    run = make.crowded(labels, make.samples(labels, 30_000, side=500), wrong=0.4)
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.goto(make.page(run).as_uri())
+    assert page.locator("#classes .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert page.locator("#classes").get_by_text("taken for dog").first.is_visible()
+
+    small, opened = page.locator("#mistakes button").first, page.locator("dialog:visible")
+    assert opened.count() == 0
+    small.press("Enter")
+    large, *examples = (picture.bounding_box() for picture in opened.locator("img").all())
+    assert large["width"] > 1.8 * small.bounding_box()["width"] and len(examples) == 2
+    assert all(box["x"] + box["width"] <= 360 and box["y"] + box["height"] <= 740 for box in examples)
+    page.keyboard.press("Escape")
+    assert opened.count() == 0
+    page.close()

@@ -20,25 +20,36 @@ from zoo.text import printable
 
 
 class Page(HTMLParser):
-    """The tags of a page, and the text and pictures that follow each id."""
+    """The tags of a page, and the text and pictures that follow each id. Those that open larger are apart."""
 
     def __init__(self, path):
         super().__init__()
         self.source = path.read_text(encoding="utf-8")
         self.tags, self.texts, self.pictures, self.section = set(), {"top": ""}, {}, "top"
+        self.opened, self.is_opened = [], False
         self.feed(self.source)
         self.text = " ".join(self.texts.values())
 
     def handle_starttag(self, tag, attributes):
         attributes = dict(attributes)
         self.tags.add(tag)
+        self.is_opened |= tag == "dialog"
+        if tag == "img" and self.is_opened:
+            self.opened[-1].append(attributes["src"])
+        if tag == "dialog":
+            self.opened.append([])
+        if self.is_opened:
+            return
         self.section = attributes.get("id", self.section)
         self.texts[self.section] = self.texts.get(self.section, "") + ("|" if tag == "td" else "")
         if tag == "img":
             self.pictures.setdefault(self.section, []).append(attributes["src"])
 
+    def handle_endtag(self, tag):
+        self.is_opened &= tag != "dialog"
+
     def handle_data(self, data):
-        self.texts[self.section] += data
+        self.texts[self.section] += "" if self.is_opened else data
 
 
 def pixels(uri):
@@ -58,6 +69,24 @@ def test_a_run_shows_its_figures_and_every_link_leads_somewhere(make):
     assert "Smoothed" in page.texts["training"]
     assert len(page.pictures["mistakes"]) == len(run.evaluation.mistakes) > 0
     assert set(re.findall('href="#(.*?)"', page.source)) <= set(page.texts)
+
+
+def test_a_mistake_opens_larger_beside_an_example_of_each_class(make):
+    shades = {"cat": 0, "dog": 120, "fox": 240}
+    samples = [
+        Sample(f"{label}/{n}", np.full((600, 600, 3), shade, np.uint8), label)
+        for label, shade in shades.items()
+        for n in range(10)
+    ]
+    run = make.run(tuple(shades), samples)
+    page, mistakes = Page(make.page(run)), run.evaluation.mistakes
+    assert mistakes
+    for answer, small, opened in zip(mistakes, page.pictures["mistakes"], page.opened, strict=False):
+        own, said = shades[answer.sample.label], list(shades.values())[answer.predicted]
+        assert [pixels(uri).mean() for uri in opened] == pytest.approx([own, own, said], abs=2)
+        assert len(pixels(opened[0])) > 2 * len(pixels(small))
+    label, answer, _ = run.evaluation.confusions[0]
+    assert re.search(f"\\|{label}taken for {answer} ", page.texts["classes"])
 
 
 def test_names_stay_text(make, awkward_names):
@@ -140,7 +169,7 @@ def test_an_evaluation_names_what_it_could_not_score(make, tmp_path):
 def test_the_largest_page_is_under_5_mb(make, classes):
     labels = tuple(f"{number} {'고양이' * 40}" for number in range(classes))
     run = make.crowded(
-        labels, make.samples(labels, 100_000, side=160), wrong=0.9, epochs=make.epochs(600, 100)
+        labels, make.samples(labels, 100_000, side=448), wrong=0.9, epochs=make.epochs(600, 100)
     )
     path = make.page(run, diagram="x" * 400_000)
     assert path.stat().st_size < 5_000_000
@@ -155,7 +184,9 @@ def test_the_snippet_runs_the_file(make, tmp_path, kind):
         run, given = make.run(), tmp_path / "picture.jpg"
         predictor = make.model(run.metadata, make.random.normal(0, 0.0003, (16 * 16 * 3, 2)))
         Image.open(run.train[0].source).crop((0, 0, 30, 20)).save(given)
-    snippet = Page(make.page(run, predictor)).texts["snippet"].partition("Intervals of")[0].strip()
+    texts = Page(make.page(run, predictor)).texts
+    assert texts["install"].strip() == "pip install numpy onnxruntime" + " pillow" * (kind == "pictures")
+    snippet = texts["snippet"].partition("Intervals of")[0].strip()
     assert len(snippet.splitlines()) < 15
     done = subprocess.run(
         [sys.executable, "-c", snippet], cwd=tmp_path, capture_output=True, text=True, check=True

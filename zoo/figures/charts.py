@@ -146,6 +146,19 @@ def reliability_chart(
     return chart
 
 
+def size_chart(title: str, across: str, points: Sequence[tuple[int, float]], *, is_share: bool) -> Chart:
+    """A score against the number of samples that were learnt from."""
+    values = np.array(points, np.float64) * (1, 100 if is_share else 1)
+    low, high = values[:, 1].min(), values[:, 1].max()
+    # Without a least range, noise would fill the frame and pass for a slope.
+    reach = max((high - low) * 0.15, (10 if is_share else 0.2 * high or 1) / 2 - (high - low) / 2)
+    up = Axis("", max(0, low - reach), min(100 if is_share else math.inf, high + reach), "%" * is_share)
+    chart = Chart(title, Axis(across, 0, values[-1, 0] * 1.05, least_step=1), up)
+    chart.line(values, "c0")
+    chart.dots(values, "c0")
+    return chart
+
+
 def learning_curves(epochs: Sequence[Any], kept: int | None, *others: Chart | None) -> list[Chart]:
     """The losses, then `others` or else the validation score, each with the kept epoch marked."""
     losses = {

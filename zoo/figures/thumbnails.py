@@ -18,6 +18,9 @@ _SIDE = 160
 _COARSE = 64
 """A picture this small is kept without loss, and shown with its pixels sharp."""
 _GRID = 8
+_QUALITY = 72
+_BYTES_OF_A_SIDE = 64
+"""A JPEG may take so many bytes for each pixel of the side that was asked for, which bounds a page's size."""
 
 
 class Thumbnail(NamedTuple):
@@ -38,20 +41,22 @@ def data_uri(data: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def encoded(image: Image.Image, kind: str = "png") -> str:
+def encoded(image: Image.Image, kind: str = "png", quality: int = _QUALITY) -> str:
     buffer = io.BytesIO()
-    image.save(buffer, kind, quality=72)
+    image.save(buffer, kind, quality=quality)
     return data_uri(buffer.getvalue(), kind)
 
 
-def thumbnails(samples: Sequence[Sample], geometry: Geometry | None) -> list[Thumbnail | None]:
+def thumbnails(
+    samples: Sequence[Sample], geometry: Geometry | None, side: int = _SIDE
+) -> list[Thumbnail | None]:
     """None stands for a table's row, or for a file that has gone since it was scored."""
     if geometry is None:
         return [None] * len(samples)
 
     def load(sample: Sample) -> Thumbnail | None:
         try:
-            return _thumbnail(decode(sample.source, geometry, at_least=(_SIDE, _SIDE)))
+            return _thumbnail(decode(sample.source, geometry, at_least=(side, side)), side)
         except Unreadable:
             return None
 
@@ -94,7 +99,11 @@ def _visible(values: NDArray[Any]) -> Image.Image:
     return Image.fromarray((255 * ((planes - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8))
 
 
-def _thumbnail(image: Image.Image) -> Thumbnail:
-    image.thumbnail((_SIDE, _SIDE))
-    coarse = max(image.size) <= _COARSE
-    return Thumbnail(encoded(image, "png" if coarse else "jpeg"), coarse)
+def _thumbnail(image: Image.Image, side: int = _SIDE) -> Thumbnail:
+    image.thumbnail((side, side))
+    if max(image.size) <= _COARSE:
+        return Thumbnail(encoded(image), coarse=True)
+    for quality in (_QUALITY, 45, 20, 5):
+        if len(uri := encoded(image, "jpeg", quality)) * 3 / 4 <= _BYTES_OF_A_SIDE * side:
+            break
+    return Thumbnail(uri, coarse=False)

@@ -15,6 +15,10 @@ FORMAT = 2
 MANIFEST_FILE = "zoo.json"
 """It marks a model folder, which is never read as data."""
 MODEL_FILE = "model.onnx"
+OWN_NETWORK = "own network"
+"""What a saved recipe has for a backbone that was built in Python."""
+FINDINGS_FILE = "findings.csv"
+"""The report's list of every mistake, suspect label and unknown answer."""
 EXPORT_FILES = {f"model.{kinds}.onnx" for kinds in ("int8", "half", "fixed", "int8.fixed", "half.fixed")}
 """What `zoo export` writes beside it."""
 
@@ -57,6 +61,7 @@ class ModelFolder:
         self.samples = self.path / "samples.json"
         self.metrics = self.path / "metrics.json"
         self.report = self.path / "report.html"
+        self.findings = self.path / FINDINGS_FILE
 
     @classmethod
     def holding(cls, file: Path) -> Self | None:

@@ -16,6 +16,7 @@ from zoo.fit.onnx_file import Exported
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.rows import Rows
 from zoo.pipeline.cached_file import CachedFile
+from zoo.pipeline.learning_curve import learning_curves
 from zoo.preparation.prepare import Data, describe_data
 from zoo.progress import notice, notices_so_far
 from zoo.runtime.model_file import ModelFile, OutputSource
@@ -63,6 +64,7 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
         method=method,
         audit=Audit.of(survey, suspects),
         candidates=found.candidates,
+        curves=learning_curves(trained),
         notices=notices_so_far(),
         epochs=trained.epochs,
         kept_epoch=trained.kept_epoch,

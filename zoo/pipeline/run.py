@@ -21,7 +21,9 @@ Result = TypeVar("Result")
 
 
 class TrainingRun:
-    def __init__(self, destination: Destination, device: Device, may_reuse: bool) -> None:
+    def __init__(self, asked: Recipe, destination: Destination, device: Device, may_reuse: bool) -> None:
+        self.asked = asked
+        """The settings that the user gave."""
         self.destination, self.device, self._may_reuse = destination, device, may_reuse
         self.finishing = False
         """True once the other processes are only waiting for the first."""
@@ -56,7 +58,7 @@ class TrainingRun:
 def training_run(
     recipe: Recipe, destination: Destination, device: str | None, *, may_reuse: bool
 ) -> Iterator[TrainingRun]:
-    run = TrainingRun(destination, choose_device(device, recipe.training.precision), may_reuse)
+    run = TrainingRun(recipe, destination, choose_device(device, recipe.training.precision), may_reuse)
     failure = None
 
     def outcome() -> tuple[str, Any]:

@@ -1,7 +1,10 @@
 """Writes a model folder."""
 
+from dataclasses import replace
+
 import torch
 
+from zoo.advice.commands import sources_of
 from zoo.fit.assembly.saved_network import plugin_packages, weights_file
 from zoo.fit.onnx_file import Exported
 from zoo.fit.steps.checkpoints import Checkpoint
@@ -9,11 +12,13 @@ from zoo.graph.blueprint import blueprint
 from zoo.graph.drawing import svg
 from zoo.model_folder.contents import FORMAT, Manifest
 from zoo.model_folder.portable import remember, scrubber
+from zoo.pipeline.advise import advise
 from zoo.pipeline.run import TrainingRun
 from zoo.preparation.prepare import Data
 from zoo.preparation.record import record_of
 from zoo.recipe.files import as_toml
-from zoo.report.page import run_page
+from zoo.report.findings import findings, write_findings
+from zoo.report.page import paths_of_run, run_page
 from zoo.search.search import Outcome
 from zoo.tasks.results import Results
 from zoo.tasks.task import Decision
@@ -36,6 +41,10 @@ def save(
     )
     learnt = [*candidate.splits.train, *candidate.splits.validation]
     without_home = scrubber(sample.id for sample in (*data.dataset.samples, *data.dataset.unlabelled))
+    # The advice names no home folder as it is, and its commands must keep their paths whole.
+    advice, sources = advise(run, found, results, data), sources_of(run.asked.data)
+    metrics = without_home(results.as_dict()) | advice
+    results = replace(results, evaluation=replace(results.evaluation, advice=advice))
     with run.destination.staged() as folder:
         recipe = as_toml(candidate.recipe, folder.path)
         page = run_page(
@@ -47,14 +56,17 @@ def save(
             diagram=svg(network),
             traits=data.survey.traits,
             preprocess=lambda pictures: preprocessing(torch.tensor(pictures)).numpy(),
+            sources=sources,
         )
+        listed = findings(results.evaluation, paths_of_run(results, sources), results.audit.suspects)
+        write_findings(folder.findings, listed)
         folder.write(
             manifest,
             onnx=exported.content,
             weights=weights_file(preprocessing, network, decision),
             recipe=recipe,
             samples=record_of(data, learnt, is_taught=bool(candidate.recipe.teacher)),
-            metrics=without_home(results.as_dict()),
+            metrics=metrics,
             report=page,
         )
     remember(manifest.run, candidate.recipe.data)

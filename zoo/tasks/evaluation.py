@@ -1,20 +1,22 @@
 """What all tasks' answers and figures have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Sample, Skipped
 from zoo.data.splits import CROSS_VALIDATION
+from zoo.spreadsheets import Cell as Cell
 from zoo.tasks.marks import Mark, Score
 from zoo.text import counted, percent
 
 _QUALIFIERS = {"test": "test ", "valid": "validation ", "train": "training ", "holdout": "held-out "}
-Cell: TypeAlias = str | float | bool
+_NARROW = 0.1
+"""A share is well measured if its interval is no wider than this."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -85,6 +87,23 @@ class Watched(NamedTuple):
     """1 if it is free to rise, and -1 if it is free to fall."""
 
 
+class Doubt(NamedTuple):
+    """How far a test leaves its result open."""
+
+    times: float
+    """The interval's width, over that of one that is narrow enough to act on."""
+    text: str
+    """As in "the accuracy could be anywhere from 60.0 to 71.0%"."""
+
+
+class Weakness(NamedTuple):
+    """A class or a tag that the model does clearly worse on than on the rest."""
+
+    label: str
+    text: str
+    """As in "3 of 10 right, most often taken for fox"."""
+
+
 A = TypeVar("A", bound=Answer)
 
 
@@ -109,6 +128,8 @@ class Evaluation(ABC, Generic[A]):
     notices: Sequence[str] = field(default=(), kw_only=True)
     noun: str = field(default="picture", kw_only=True)
     """What the headline calls a sample."""
+    advice: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    """The `outlook` and the `next_steps`, as plain data. `zoo.evaluate` and `zoo.train` fill it in."""
 
     @property
     def scored(self) -> Sequence[A]:
@@ -166,6 +187,61 @@ class Evaluation(ABC, Generic[A]):
         """The sentences that end the headline."""
         return []
 
+    @property
+    def by_output(self) -> Mapping[str, "Evaluation[Any]"]:
+        """The evaluation of each output. A lone one has no name."""
+        return {"": self}
+
+    @abstractmethod
+    def expectation(self) -> str:
+        """What to expect on new samples, in plain sentences."""
+
+    def doubt(self) -> Doubt:
+        (low, high), score = self.interval, self.score
+        text = f"the {score.words} could be anywhere from {score.interval_text(self.interval)}"
+        return Doubt((high - low) / _NARROW, text)
+
+    @property
+    def supports(self) -> Mapping[str, int]:
+        """How many scored samples each class or tag has."""
+        return {}
+
+    def weaknesses(self) -> list[Weakness]:
+        """The weakest first."""
+        return []
+
+    @property
+    @abstractmethod
+    def mistakes(self) -> Sequence[A]:
+        """The wrong answers, the worst first."""
+
+    @abstractmethod
+    def answer_text(self, answer: A) -> str:
+        """An answer, as a label would be written."""
+
+    def confidence_in(self, answer: A) -> float | None:
+        """Where one figure can say it."""
+        return None
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The task's own columns of `zoo evaluate --csv`: the label, the answer, and whether that was right."""
+
+    @abstractmethod
+    def cells(self, answer: A) -> list[Cell]:
+        """One for each of `columns`."""
+
+    def exemplars(self) -> list[Sample]:
+        """The samples that were answered rightly, beginning with the clearest."""
+        wrong = {answer.sample for answer in self.mistakes}
+        right = (answer for answer in self.scored if answer.sample not in wrong)
+        return [a.sample for a in sorted(right, key=lambda a: (a.unknown, -(self.confidence_in(a) or 0)))]
+
+    def contrast(self, answer: A) -> tuple[str | None, str | None]:
+        """The labels to show an example of beside an answer: one for its sample's own, and one for what it says."""
+        return answer.sample.label, self.answer_text(answer)
+
     @abstractmethod
     def lines(self) -> list[str]:
         """What the console says beside the headline."""
@@ -199,6 +275,7 @@ class Evaluation(ABC, Generic[A]):
             "notices": list(self.notices),
             "skipped": [asdict(item) for item in self.skipped],
             "provider": self.provider,
+            **self.advice,
         }
 
     def _unknown_lines(self) -> list[str]:

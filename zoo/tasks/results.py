@@ -66,6 +66,18 @@ class CandidateRecord:
         return {**vars(self), "score": self.score and self.score.as_dict()}
 
 
+@dataclass(frozen=True)
+class Curve:
+    """A learning curve: the held-out score of a linear head on frozen features, by how many samples it learnt."""
+
+    output: str
+    """Empty unless there are several."""
+    points: Sequence[tuple[int, Score]]
+    """Each has about twice the samples of the one before."""
+    stands_in: bool = False
+    """True if the model learnt more than such a head, so that its own curve may differ."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results:
     name: str
@@ -78,6 +90,7 @@ class Results:
     """How the samples were split and the weights fitted, in a sentence or two."""
     audit: Audit
     candidates: Sequence[CandidateRecord] = ()
+    curves: Sequence[Curve] = ()
     notices: Sequence[str]
     epochs: Sequence[Epoch] = ()
     """Empty for a head that was solved."""

@@ -11,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Sample
-from zoo.tasks.evaluation import Evaluation, Table, Watched
+from zoo.tasks.evaluation import Cell, Doubt, Evaluation, Table, Watched
 from zoo.tasks.intervals import design_effect, interval, margin, share_interval
 from zoo.tasks.marks import Mark, Score
-from zoo.text import counted, percent, span
+from zoo.text import counted, in_a_hundred, percent, span
+
+_NARROW = 0.2
+"""The share of defects caught, or of false alarms, is well measured if its interval is no wider than this."""
 
 
 class AnomalyAnswer(NamedTuple):
@@ -128,6 +131,53 @@ class AnomalyEvaluation(Evaluation[AnomalyAnswer]):
             else ""
         )
 
+    def expectation(self) -> str:
+        alarms = (
+            f"Expect a false alarm for {in_a_hundred(self.false_alarms.interval)} of every 100 good pictures."
+        )
+        caught = f"Expect {in_a_hundred(self.caught.interval)} of every 100 defects like these to be caught."
+        return " ".join(
+            [
+                caught if self.defects else "How many defects it catches is not known.",
+                alarms if self.good else "How many false alarms it gives is not known.",
+            ]
+        )
+
+    def doubt(self) -> Doubt:
+        rates = {"defects caught": self.caught.interval, "false alarms": self.false_alarms.interval}
+        name, (low, high) = max(rates.items(), key=lambda item: item[1][1] - item[1][0])
+        return Doubt(
+            (high - low) / _NARROW, f"the share of {name} could be anywhere from {span((low, high))}"
+        )
+
+    @cached_property
+    def mistakes(self) -> list[AnomalyAnswer]:
+        """The defects that were missed, and then the false alarms."""
+        return [answer for answer in (*self.defects, *self.good) if answer.anomalous != answer.is_defect]
+
+    def answer_text(self, answer: AnomalyAnswer) -> str:
+        return "anomalous" if answer.anomalous else "normal"
+
+    @property
+    def columns(self) -> list[str]:
+        return ["label", "answer", "right", "score"]
+
+    def cells(self, answer: AnomalyAnswer) -> list[Cell]:
+        return [
+            answer.sample.label or "",
+            self.answer_text(answer),
+            answer.anomalous == answer.is_defect,
+            answer.score,
+        ]
+
+    def exemplars(self) -> list[Sample]:
+        return [a.sample for a in reversed([*self.defects, *self.good]) if a.anomalous == a.is_defect]
+
+    def contrast(self, answer: AnomalyAnswer) -> tuple[str | None, str | None]:
+        """A defect stands beside a good picture, and a good picture beside the plainest defect."""
+        others = self.good if answer.is_defect else self.defects
+        return answer.sample.label, others[-1].sample.label if others else None
+
     def lines(self) -> list[str]:
         lines, alarms, caught = [], self.false_alarms, self.caught
         if alarms.share is not None:
@@ -160,7 +210,7 @@ class AnomalyEvaluation(Evaluation[AnomalyAnswer]):
         return {
             answer.sample: Mark(
                 float(answer.anomalous == answer.is_defect),
-                "anomalous" if answer.anomalous else "normal",
+                self.answer_text(answer),
                 part,
             )
             for answer, part in zip(self.answers, parts, strict=True)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Sample
-from zoo.tasks.evaluation import Epoch, Evaluation, Table, Watched
+from zoo.tasks.evaluation import Cell, Epoch, Evaluation, Table, Watched, Weakness
 from zoo.tasks.intervals import design_effect, interval
 from zoo.tasks.marks import Mark, Score
-from zoo.text import counted, percent, some, span
+from zoo.text import counted, in_a_hundred, percent, some, span
 
 _MATRIX_CLASSES, _WORST = 12, 10
 _BINS = 15
@@ -180,6 +180,15 @@ class ClassEvaluation(Evaluation[ClassAnswer]):
         return [Confusion(self.classes[r], self.classes[c], int(self.confusion[r, c])) for r, c in pairs]
 
     @cached_property
+    def taken_for(self) -> dict[str, Confusion]:
+        """The commonest mistake of each class that has any."""
+        return {pair.label: pair for pair in reversed(self.confusions)}
+
+    @property
+    def supports(self) -> dict[str, int]:
+        return {name: figures.support for name, figures in self.per_class.items()}
+
+    @cached_property
     def mistakes(self) -> list[ClassAnswer]:
         """The wrong answers, beginning with those that gave the sample's own label the least chance."""
         wrong = [answer for answer in self.scored if answer.rank]
@@ -214,6 +223,35 @@ class ClassEvaluation(Evaluation[ClassAnswer]):
                 f"Nearly all pictures of {some(self.one_scene)} show one scene, so other scenes may give less."
             )
         return sentences
+
+    def expectation(self) -> str:
+        return f"Expect the right class for {in_a_hundred(self.interval)} of every 100 new {self.noun}s like these."
+
+    def weaknesses(self) -> list[Weakness]:
+        """A single mistake makes no class weak."""
+        weak = []
+        for name, own in self.per_class.items():
+            right = round((own.recall or 0) * own.support)
+            others = (self.count - len(self.mistakes) - right) / max(1, self.count - own.support)
+            if own.support - right > 1 and own.recall_interval[1] < others:
+                text = f"{right:,} of {own.support:,} right, most often taken for {self.taken_for[name].predicted}"
+                weak.append((own.recall_interval[1], Weakness(name, text)))
+        return [weakness for _, weakness in sorted(weak)]
+
+    def answer_text(self, answer: ClassAnswer) -> str:
+        return self.labels[answer.predicted]
+
+    def confidence_in(self, answer: ClassAnswer) -> float:
+        return answer.confidence
+
+    @property
+    def columns(self) -> list[str]:
+        return ["label", "answer", "right", "confidence"]
+
+    def cells(self, answer: ClassAnswer) -> list[Cell]:
+        """A stray's answer is right if it is "unknown"."""
+        is_right = answer.rank == 0 if answer.target >= 0 else answer.unknown
+        return [answer.sample.label or "", self.answer_text(answer), is_right, answer.confidence]
 
     def lines(self) -> list[str]:
         lines, unknown = [], []
@@ -273,6 +311,7 @@ class ClassEvaluation(Evaluation[ClassAnswer]):
             "calibration_error": self.calibration_error,
             "strays": {"count": len(self.strays), "caught": self.strays_caught},
             "per_class": {name: figures._asdict() for name, figures in self.per_class.items()},
+            "taken_for": {name: pair.predicted for name, pair in self.taken_for.items()},
             "unmeasured": self.unmeasured,
             "one_scene": list(self.one_scene),
             "confusion": self.confusion.tolist() if len(self.classes) <= _LARGEST_MATRIX else None,

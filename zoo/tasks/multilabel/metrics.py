@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import NO_TAGS, Sample
-from zoo.tasks.evaluation import Evaluation, Table, Watched
+from zoo.tasks.evaluation import Cell, Evaluation, Table, Watched, Weakness
 from zoo.tasks.intervals import design_effect, interval, margin, share_interval
 from zoo.tasks.marks import Mark, Score
-from zoo.text import percent, some, span
+from zoo.text import in_a_hundred, percent, some, span
 
 _BINS = 10
+_BEHIND = 0.05
+"""A tag is weak if its average precision is this far below the mean."""
 
 
 class TagAnswer(NamedTuple):
@@ -96,8 +98,7 @@ class TagEvaluation(Evaluation[TagAnswer]):
 
     @cached_property
     def per_label(self) -> dict[str, TagFigures]:
-        effect = design_effect((self.truth == self.present).all(1).tolist(), self.groups)
-        figures = {}
+        effect, figures = self._effect, {}
         for label, has, given, chances in zip(
             self.labels, self.truth.T, self.present.T, self.probabilities.T, strict=True
         ):
@@ -115,6 +116,21 @@ class TagEvaluation(Evaluation[TagAnswer]):
     @property
     def unmeasured(self) -> list[str]:
         return [label for label, figures in self.per_label.items() if not figures.support]
+
+    @property
+    def supports(self) -> dict[str, int]:
+        return {label: figures.support for label, figures in self.per_label.items()}
+
+    @cached_property
+    def taken_for(self) -> dict[str, tuple[str, int]]:
+        """For each tag, the wrong one that was most often given where it was missed, and how often."""
+        missed, added = self.truth & ~self.present, self.present & ~self.truth
+        times = missed.T.astype(np.float32) @ added.astype(np.float32)
+        return {
+            label: (self.labels[row.argmax()], int(row.max()))
+            for label, row in zip(self.labels, times, strict=True)
+            if row.any()
+        }
 
     @cached_property
     def reliability(self) -> list[tuple[float, float, int]]:
@@ -155,6 +171,53 @@ class TagEvaluation(Evaluation[TagAnswer]):
 
     def caveats(self) -> list[str]:
         return [f"Not measured: {some(self.unmeasured)}."] if self.unmeasured else []
+
+    def expectation(self) -> str:
+        count = self.count / self._effect
+        right = in_a_hundred(interval((self.exact or 0) * count, count))
+        text = f"Expect every tag to be right for {right} of every 100 new {self.noun}s like these."
+        hits, apply, given = (int(own.sum()) for own in (self.truth & self.present, self.truth, self.present))
+        if apply and given:
+            text += (
+                f" About {hits / apply:.0%} of the tags that apply are found, and {hits / given:.0%} of those "
+                "given are right."
+            )
+        return text
+
+    def weaknesses(self) -> list[Weakness]:
+        weak = []
+        for label, own, has, given in zip(
+            self.labels, self.per_label.values(), self.truth.T, self.present.T, strict=True
+        ):
+            found, added = int((has & given).sum()), int((given & ~has).sum())
+            is_behind = own.support and (own.average_precision or 0) < (self.score.value or 0) - _BEHIND
+            if is_behind and own.support - found + added > 1:
+                text = f"found in {found:,} of {own.support:,}, and wrongly given to {added:,}"
+                weak.append((own.average_precision, Weakness(label, text)))
+        return [weakness for _, weakness in sorted(weak)]
+
+    def answer_text(self, answer: TagAnswer) -> str:
+        return self.tags_text(answer.present)
+
+    @property
+    def columns(self) -> list[str]:
+        return [
+            "labels",
+            "answer",
+            "missed",
+            "added",
+            "right",
+            *(f"probability_{tag}" for tag in self.labels),
+        ]
+
+    def cells(self, answer: TagAnswer) -> list[Cell]:
+        masks = answer.present, answer.truth & ~answer.present, answer.present & ~answer.truth
+        return [
+            ";".join(sorted(answer.sample.names)),
+            *(";".join(compress(self.labels, mask)) for mask in masks),
+            bool((answer.truth == answer.present).all()),
+            *answer.probabilities.tolist(),
+        ]
 
     def lines(self) -> list[str]:
         if self.baseline is None or self.exact is None:
@@ -197,8 +260,13 @@ class TagEvaluation(Evaluation[TagAnswer]):
             "exact": self.exact,
             "calibration_error": self.calibration_error,
             "per_label": {label: figures._asdict() for label, figures in self.per_label.items()},
+            "taken_for": {label: other for label, (other, _) in self.taken_for.items()},
             "unmeasured": self.unmeasured,
         }
+
+    @cached_property
+    def _effect(self) -> float:
+        return design_effect((self.truth == self.present).all(1).tolist(), self.groups)
 
     @cached_property
     def _influences(self) -> NDArray[np.float64]:

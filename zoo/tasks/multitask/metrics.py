@@ -1,12 +1,12 @@
 """The figures of each output, side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from zoo.data.samples import Sample
-from zoo.tasks.evaluation import Evaluation, Table, Watched
+from zoo.tasks.evaluation import Cell, Evaluation, Table, Watched
 from zoo.tasks.interpreter import Interpreter
 from zoo.tasks.marks import Mark, Score
 
@@ -49,6 +49,32 @@ class JointEvaluation(Evaluation[JointAnswer]):
     @property
     def headline(self) -> str:
         return " ".join(f"{name}: {own.headline}" for name, own in self.outputs.items())
+
+    @property
+    def by_output(self) -> dict[str, Evaluation[Any]]:
+        return self.outputs
+
+    def expectation(self) -> str:
+        return " ".join(f"{name}: {own.expectation()}" for name, own in self.outputs.items() if own.count)
+
+    @cached_property
+    def mistakes(self) -> list[JointAnswer]:
+        """The answers with any output wrong."""
+        wrong = {answer.sample for own in self.outputs.values() for answer in own.mistakes}
+        return [answer for answer in self.answers if any(part.sample in wrong for part in answer.parts)]
+
+    def answer_text(self, answer: JointAnswer) -> str:
+        return ", ".join(f"{name}: {own.answer_text(part)}" for name, own, part in self._parts_of(answer))
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"{name}.{column}" for name, own in self.outputs.items() for column in own.columns]
+
+    def cells(self, answer: JointAnswer) -> list[Cell]:
+        return [cell for _, own, part in self._parts_of(answer) for cell in own.cells(part)]
+
+    def _parts_of(self, answer: JointAnswer) -> Iterator[tuple[str, Evaluation[Any], Any]]:
+        return zip(self.outputs, self.outputs.values(), answer.parts, strict=True)
 
     def lines(self) -> list[str]:
         own = (

@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.samples import Sample
-from zoo.tasks.evaluation import Evaluation, Table, Watched
+from zoo.tasks.evaluation import Cell, Doubt, Evaluation, Table, Watched
 from zoo.tasks.intervals import margin
 from zoo.tasks.marks import Mark, Score
 from zoo.text import number, percent, some
 
 COVERAGE = 0.9
 """The share of true values that the interval is meant to hold."""
+_NARROW = 0.3
+"""An error is well measured if its interval is no wider than this share of it."""
+_NAMED = 4
 
 
 class ValueAnswer(NamedTuple):
@@ -40,6 +43,11 @@ class ValueFigures(NamedTuple):
     mean_width: float
 
 
+def _within(truth: NDArray[Any], low: NDArray[Any], high: NDArray[Any]) -> NDArray[np.bool_]:
+    """At the precision of the file's outputs."""
+    return (low <= truth.astype(np.float32)) & (truth.astype(np.float32) <= high)
+
+
 @dataclass(frozen=True, repr=False)
 class ValueEvaluation(Evaluation[ValueAnswer]):
     """With several columns, the score is the mean of their errors."""
@@ -58,8 +66,7 @@ class ValueEvaluation(Evaluation[ValueAnswer]):
 
     @cached_property
     def inside(self) -> NDArray[np.bool_]:
-        truth = self.column("truth").astype(np.float32)
-        return (self.column("low") <= truth) & (truth <= self.column("high"))
+        return _within(*map(self.column, ("truth", "low", "high")))
 
     @property
     def score(self) -> Score:
@@ -107,6 +114,11 @@ class ValueEvaluation(Evaluation[ValueAnswer]):
         relative = self.errors / (self.errors.mean(0) + 1e-30)
         return [self.answers[index] for index in np.argsort(-relative.max(1), kind="stable")]
 
+    @cached_property
+    def mistakes(self) -> list[ValueAnswer]:
+        """The answers whose interval misses a true value."""
+        return [answer for answer in self.misses if not _within(answer.truth, answer.low, answer.high).all()]
+
     def values_text(self, values: NDArray[Any]) -> str:
         named = zip(self.labels, map(number, values.tolist()), strict=True)
         return ", ".join(f"{name}: {text}" if self.labels[1:] else text for name, text in named)
@@ -118,6 +130,56 @@ class ValueEvaluation(Evaluation[ValueAnswer]):
     def warning(self) -> str:
         poor = [name for name, own in self.per_column.items() if own.mean_absolute_error >= own.baseline > 0]
         return f"No better than always guessing the mean, for {some(poor)}." if poor else ""
+
+    def expectation(self) -> str:
+        sentences = [
+            f"Expect {name} to be off by about {_rough(errors.mean())} on average, and by no more than "
+            f"{_rough(np.quantile(errors, COVERAGE))} for nine in ten new {self.noun}s like these."
+            for name, errors in zip(self.labels[:_NAMED], self.errors.T, strict=False)
+        ]
+        return " ".join(sentences)
+
+    def doubt(self) -> Doubt:
+        low, high = self.interval
+        return super().doubt()._replace(times=(high - low) / (self.score.value or 1) / _NARROW)
+
+    def answer_text(self, answer: ValueAnswer) -> str:
+        return self.values_text(answer.value)
+
+    @property
+    def columns(self) -> list[str]:
+        return [
+            *(f"{kind}_{name}" for name in self.labels for kind in ("true", "answer", "low", "high")),
+            "right",
+        ]
+
+    def cells(self, answer: ValueAnswer) -> list[Cell]:
+        """An answer is right if its intervals hold the true values."""
+        values = np.column_stack([answer.truth, answer.value, answer.low, answer.high])
+        return [*values.ravel().tolist(), bool(_within(answer.truth, answer.low, answer.high).all())]
+
+    def contrast(self, answer: ValueAnswer) -> tuple[str | None, str | None]:
+        """Those of the well answered samples that lie nearest to its true values, and to its answer."""
+        labels, truths = self._well_answered
+        if not labels:
+            return None, None
+        scale = truths.std(0) + 1e-30
+        own, said = (
+            np.abs((truths - values) / scale).sum(1).argmin() for values in (answer.truth, answer.value)
+        )
+        return labels[own], labels[said]
+
+    def exemplars(self) -> list[Sample]:
+        return [answer.sample for answer in self._better_half]
+
+    @property
+    def _better_half(self) -> list[ValueAnswer]:
+        return self.misses[: self.count // 2 : -1]
+
+    @cached_property
+    def _well_answered(self) -> tuple[list[str | None], NDArray[np.float64]]:
+        answers = self._better_half
+        return [answer.sample.label for answer in answers], np.array([answer.truth for answer in answers])
 
     def lines(self) -> list[str]:
         lines = [
@@ -171,3 +233,8 @@ class ValueEvaluation(Evaluation[ValueAnswer]):
     def figures(self) -> dict[str, Any]:
         per_column = {name: figures._asdict() for name, figures in self.per_column.items()}
         return {"baseline": self.baseline, "coverage": self.coverage, "per_column": per_column}
+
+
+def _rough(value: float) -> str:
+    """To two figures."""
+    return number(float(f"{value:.2g}"))

@@ -1,0 +1,200 @@
+"""The first screen, the next steps and the lists, from real runs of a small backbone."""
+
+import csv
+import getpass
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import zoo
+from zoo.advice.shell import path_word
+from zoo.report.paths import Paths
+from zoo_cli.main import zoo as cli
+
+needs_bash = pytest.mark.skipif(os.name == "nt" or not shutil.which("bash"), reason="needs bash")
+NEAR = {"red": (200, 60, 60), "green": (60, 200, 60), "=lime": (75, 200, 75)}
+
+
+def words(command):
+    """What a shell makes of a command."""
+    script = f'zoo() {{ printf "%s\\0" "$@"; }}; {command}'
+    output = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout
+    return [os.fsdecode(word) for word in output.split(b"\0")[:-1]]
+
+
+def run(*arguments):
+    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def steps(metrics):
+    return {step["kind"]: step for step in metrics["next_steps"]}
+
+
+def table(path, count, label, columns=2):
+    values = np.random.default_rng(0).normal(size=(count, columns))
+    lines = [",".join([*map(str, row), label(row)]) for row in values]
+    path.write_text("\n".join([",".join([*(f"x{n}" for n in range(columns)), "label"]), *lines]))
+    return path
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test works in a folder of a user called alice."""
+    (tmp_path / "home/alice/work").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "home/alice/work")
+    monkeypatch.setenv("HOME", str(tmp_path / "home/alice"))
+    monkeypatch.setenv("USER", "alice")
+    monkeypatch.setattr(getpass, "getuser", lambda: "alice")
+    return tmp_path / "home/alice"
+
+
+@needs_bash
+@pytest.mark.parametrize(
+    "name",
+    [
+        "photos",
+        "-o",
+        "~x",
+        "it's $HOME; `ls` *",
+        "two\nlines\u202e",
+        "../up",
+        "../../alice/in",
+        "../../../alice/a b",
+    ],
+)
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_a_path_reaches_the_command_whole_and_names_no_home(tmp_path, name, is_absolute):
+    path = Path.cwd() / name
+    path.mkdir(parents=True)
+    word = path_word(path if is_absolute else f"./{name}")
+    (given,) = words(f"zoo {word}")
+    assert Path(given).samefile(path) and not given.startswith(("-", "~"))
+    assert "alice" not in word and str(tmp_path) not in word and word.isprintable()
+
+
+def test_paths_begin_at_the_folders_that_were_given(home):
+    for folder in ("may/photos", "june/photos"):
+        (home / folder).mkdir(parents=True)
+    crop, outside = f"{home}/may/photos/valid/a/b/c/d.jpg#2", f"{home}/other/e.jpg"
+    ids = [crop, f"{home}/june/photos/f.jpg", outside]
+    assert Paths(ids[:1], [str(home / "may/photos")]).whole(crop) == "valid/a/b/c/d.jpg#2"
+    both = Paths(ids, ["~/may/photos", "../june/photos"])
+    assert list(map(both.whole, ids[:2])) == ["may/photos/valid/a/b/c/d.jpg#2", "june/photos/f.jpg"]
+    assert "alice" not in both.whole(outside) and both.whole(outside).endswith("other/e.jpg")
+
+
+@needs_bash
+def test_a_run_lists_every_finding_and_its_commands_work(home, paint, tiny):
+    data = home / "Ann's photos"
+    paint(data / "train", 25, NEAR)
+    paint(data / "valid", 40, NEAR, seed=1)
+    (data / "train/red/0-0.png").rename(data / "train/green/wrong.png")
+    console = run("train", data, "-o", "my model", "--backbone", tiny)
+    model = zoo.Model("my model")
+    metrics, page, listed = model.metrics, model.report.read_text("utf-8"), rows("my model/findings.csv")
+
+    assert metrics["outlook"]["is_unseen"]
+    assert "learnt from 75 pictures. It was measured on 120 others" in metrics["outlook"]["unseen"]
+    assert metrics["outlook"]["unseen"] in console
+    assert re.search(r"\ngreen +[\d.]+% +\d+ of 40 +=lime\n", console)
+    mistakes = [row for row in listed if row["finding"] == "mistake"]
+    assert len(mistakes) == round(120 * (1 - model.accuracy)) > 18
+    assert all(row["path"].startswith("valid/") and (data / row["path"]).is_file() for row in mistakes)
+    assert {row["label"] for row in mistakes} == {"green", "'=lime"}
+    assert ("train/green/wrong.png", "suspect") in [(row["path"], row["finding"]) for row in listed]
+    assert all(row["path"] in re.sub("<[^>]*>", "", page) for row in listed) and "findings.csv" in page
+
+    first = metrics["next_steps"][0]
+    assert first["text"] in console and first["commands"][0] in console
+    for step in metrics["next_steps"]:
+        assert step["commands"] and all(own in html.unescape(page) for own in step["commands"])
+    search = words(steps(metrics)["search"]["commands"][0])
+    assert search == ["train", str(data), "--budget", "10m"]
+
+
+@needs_bash
+def test_a_limited_run_is_told_to_use_all_and_keeps_its_other_settings(paint, tiny):
+    paint(Path("photos"), 14, NEAR)
+    settings = {"backbone": tiny, "size": "20x24", "min_recall": {"=lime": 0.5}, "seed": 3}
+    model = zoo.train("photos", "model", limit=12, **settings)
+    assert model.metrics["outlook"]["too_small"] and model.metrics["learning_curves"] == []
+    first = model.metrics["next_steps"][0]
+    again = json.loads(run(*words(first["commands"][0]), "--json"))
+    assert (first["kind"], again["count"], again["size"]) == ("lift_limit", 42, 24)
+    assert again["operating_point"][0]["label"] == "=lime"
+
+
+def test_the_curve_rises_only_where_more_rows_help():
+    many = table(Path("many.csv"), 150, lambda row: "ab"[int(row.sum() > 0)], columns=60)
+    rising = zoo.train(many, "many").metrics
+    (curve,) = rising["learning_curves"]
+    assert [point["samples"] for point in curve["points"]] == [15, 30, 60, 120]
+    assert curve["verdict"] == "rising" and "add_samples" in steps(rising)
+    assert (
+        zoo.train(table(many, 300, lambda row: "ab"[int(row.sum() > 0)], 60), "more").score
+        > rising["accuracy"]
+    )
+
+
+@needs_bash
+def test_a_table_that_no_line_parts_is_sent_to_a_hidden_layer():
+    rings = table(Path("rings.csv"), 600, lambda row: "ab"[int(row @ row > 1.4)])
+    flat = zoo.train(rings, "rings").metrics
+    assert flat["learning_curves"][0]["verdict"] == "flat" and "add_samples" not in steps(flat)
+    followed = json.loads(run(*words(steps(flat)["hidden_layer"]["commands"][0]), "--json"))
+    assert followed["accuracy"] > flat["accuracy"] + 0.2
+
+
+def test_a_fine_tuned_network_is_not_given_its_frozen_curve_as_its_own(paint, tiny):
+    paint(Path("photos"), 25, NEAR)
+    model = zoo.train("photos", "model", backbone=tiny, freeze="none", epochs=1)
+    (curve,) = model.metrics["learning_curves"]
+    assert curve["stands_in"] and "a simpler model" in curve["text"] and curve["verdict"] != "flat"
+    assert "set aside" in model.metrics["outlook"]["unseen"]
+
+
+@needs_bash
+def test_an_evaluation_says_whether_it_was_seen_and_writes_every_answer(trained, paint):
+    seen = zoo.evaluate(trained, trained.data, split="train").as_dict()
+    assert (seen["outlook"]["is_unseen"], list(steps(seen))) == (False, ["measure"])
+    assert words(seen["next_steps"][0]["commands"][0])[3:] == ["--split", "train"]
+    lone = shutil.copy(trained.path, "lone.onnx")
+    paint(Path("new"), 3, {"red": (200, 60, 60), "blue": (60, 200, 60), "=1+1": (9, 9, 9)}, seed=5)
+    Path("new/red/empty.png").touch()
+    assert zoo.evaluate(lone, "new").advice["outlook"]["is_unseen"] is None
+
+    for _ in range(2):  # an earlier file of answers is replaced
+        run("evaluate", trained.folder, "new", "--csv", "answers.csv")
+    answers = rows("answers.csv")
+    assert sorted(row["path"] for row in answers) == sorted(map(str, Path("new").rglob("*.png")))
+    found = {(row["label"], row["answer"], row["right"]) for row in answers}
+    assert {("red", "red", "true"), ("blue", "green", "false"), ("", "", "")} <= found
+    assert "'=1+1" in {row["label"] for row in answers} and answers[-1]["error"]
+    Path("mine.csv").write_text("path,label\n")
+    with pytest.raises(zoo.UsageError, match="--force"):
+        zoo.evaluate(trained, "new", csv="mine.csv")
+
+
+def test_an_evaluations_long_list_goes_in_a_file_that_the_page_names():
+    zoo.train(table(Path("rows.csv"), 40, lambda row: "ab"[int(row[0] > 0)]), "model")
+    evaluation = zoo.evaluate(
+        "model", table(Path("new.csv"), 900, lambda row: "ab"[int(row[1] > 0)]), report="out page.html"
+    )
+    listed = [row["path"] for row in rows("out page-findings.csv") if row["finding"] == "mistake"]
+    assert listed == [answer.sample.id for answer in evaluation.mistakes] and len(listed) > 300
+    assert 'href="out%20page-findings.csv"' in Path("out page.html").read_text("utf-8")

@@ -1,0 +1,83 @@
+"""Reads a learning curve: would more samples help?"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from zoo.tasks.evaluation import Evaluation
+from zoo.tasks.marks import Score
+from zoo.tasks.results import Curve
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    """Set with benchmarks/advice.py."""
+
+    little_left: tuple[float, float] = (0.98, 0.95)
+    """A share has little left to gain from this value on, if its interval starts above the second."""
+    cut_of_share: float = 0.06
+    cut_of_error: float = 0.025
+    """A curve rises if its last doubling took this part off what a share lacks, or off an error."""
+    least_gain: float = 0.005
+
+
+_TUNING = _Tuning()
+
+
+class Trend(NamedTuple):
+    curve: Curve
+    verdict: Literal["rising", "flat", "at the top", "unclear"]
+    fact: str
+    """What the last doubling did."""
+    text: str
+    """That, and what follows from it."""
+
+    def as_dict(self) -> dict[str, Any]:
+        curve = self.curve
+        return {
+            "output": curve.output or None,
+            "score": curve.points[0][1].name,
+            "points": [{"samples": count, "value": score.value} for count, score in curve.points],
+            "stands_in": curve.stands_in,
+            "verdict": self.verdict,
+            "text": self.text,
+        }
+
+
+def has_little_left(evaluation: Evaluation[Any]) -> bool:
+    score, (least, surely) = evaluation.score, _TUNING.little_left
+    return score.is_share and (score.value or 0) >= least and evaluation.interval[0] >= surely
+
+
+def trend(curve: Curve, evaluation: Evaluation[Any]) -> Trend:
+    """`evaluation` is that of the curve's output."""
+    (fewer, before), (more, after) = curve.points[-2:]
+    nouns, gain = f"{evaluation.noun}s", _lack(before) - _lack(after)
+    subject = "a simpler model's" if curve.stands_in else "the"
+    fact = (
+        f"Going from {fewer:,} to {more:,} training {nouns} took {subject} {after.words}"
+        f"{f' for {curve.output}' * bool(curve.output)} from {before.text()} to {after.text()}."
+    )
+    least = (
+        max(_TUNING.least_gain, _TUNING.cut_of_share * _lack(before))
+        if after.is_share
+        else _TUNING.cut_of_error * _lack(before)
+    )
+    if has_little_left(evaluation):
+        return Trend(
+            curve, "at the top", fact, f"{fact} The model has little left to gain from more like these."
+        )
+    if gain > least:
+        hedge = "probably help this one too" if curve.stands_in else "help"
+        return Trend(curve, "rising", fact, f"{fact} So more {nouns} should {hedge}.")
+    if curve.stands_in:
+        return Trend(
+            curve,
+            "unclear",
+            fact,
+            f"{fact} This model can learn more than that one, so more {nouns} may still help it.",
+        )
+    return Trend(curve, "flat", fact, f"{fact} So more {nouns} like these would probably help little.")
+
+
+def _lack(score: Score) -> float:
+    return 1 - (score.value or 0) if score.is_share else score.value or 0

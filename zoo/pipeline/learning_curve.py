@@ -1,0 +1,127 @@
+"""Learning curves from the features that fitting already has, by ridge regression on nested subsets of each fold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zoo.data.samples import Sample
+from zoo.data.splits import folds
+from zoo.fit.fitting import Trained
+from zoo.recipe.methods import Solve, Steps
+from zoo.tasks.classification.calibration import class_weights
+from zoo.tasks.evidence import Evidence, Scores
+from zoo.tasks.marks import Score
+from zoo.tasks.multitask.task import MultiTask
+from zoo.tasks.results import Curve
+from zoo.tasks.ridge import ridge_path
+from zoo.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    """Set with benchmarks/advice.py."""
+
+    fewest: int = 30
+    """With fewer held-out samples, a curve would be all noise."""
+    enough: int = 1000
+    """No more folds are scored than hold this many samples."""
+    strengths: tuple[float, ...] = (0.01, 0.3, 10)
+    """For features of unit size, and divided by the number of samples. Each point has its best."""
+    widest: int = 1280
+    """More features than this are projected at random to so many."""
+
+
+_TUNING = _Tuning()
+_PARTS = 8
+_SUBSETS = ((range(1),), (range(2),), (range(4), range(4, 8)), (range(8),))
+"""The parts that each point learns from. The last doubling decides the advice, so both halves are tried."""
+_FAR_OUT = 15
+
+
+def learning_curves(trained: Trained) -> list[Curve]:
+    """One for each output. There is none without frozen features: those of a trained network have seen the labels."""
+    candidate = trained.candidate
+    is_solved = isinstance(candidate.method, Solve)
+    evidence = trained.evidence if is_solved else trained.evidence.start
+    if evidence is None or len(evidence.held_out.samples) < _TUNING.fewest:
+        return []
+    task, samples = candidate.task, candidate.splits.train
+    outputs = (
+        [(part.column, part.task, part.evidence(evidence), part.samples(samples)) for part in task.parts]
+        if isinstance(task, MultiTask)
+        else [("", task, evidence, list(samples))]
+    )
+    stands_in = not is_solved or bool(trained.network.own_features)
+    curves = (Curve(name, list(_points(*own)), stands_in) for name, *own in outputs)
+    return [curve for curve in curves if curve.points[1:]]
+
+
+def _points(task: Task, evidence: Evidence, samples: Sequence[Sample]) -> Iterator[tuple[int, Score]]:
+    seed, given = task.recipe.seed, evidence.embeddings
+    features, targets, width = _narrowed(given.values, seed), given.targets, len(task.interpreter.labels)
+    is_class = targets.dim() == 1
+    wanted = functional.one_hot(targets, width).float() if is_class else targets.clamp(-_FAR_OUT, _FAR_OUT)
+    size = float(features.var(0, correction=0).sum()) or 1.0
+    measure = task.objective(nn.Identity(), targets, Steps.model_construct(), torch.device("cpu")).measure
+
+    def outputs(learnt: Tensor, held: Tensor) -> Tensor:
+        """For each penalty."""
+        own = targets[learnt]
+        weights = (
+            class_weights(own, width, task.recipe.training.balanced)[own]
+            if is_class
+            else torch.ones(len(own))
+        )
+        penalties = [strength * size / len(learnt) for strength in _TUNING.strengths]
+        layers = ridge_path(features[learnt], wanted[learnt], weights, penalties)
+        return torch.stack([functional.linear(features[held], *layer) for layer in layers])
+
+    splits = list(_splits(task, evidence, samples))
+    truth = targets[torch.cat([held for held, _, _ in splits])]
+    for subsets in _SUBSETS:
+        draws = [[rest[torch.isin(parts, torch.tensor(own))] for _, rest, parts in splits] for own in subsets]
+        sizes = [len(learnt) for draw in draws for learnt in draw]
+        # With less than a sample of each class, a point would show only which classes were left out.
+        if min(sizes) < max(4, width * is_class):
+            continue
+        scores = [
+            [
+                measure(Scores((), truth, path))
+                for path in torch.cat(
+                    [outputs(learnt, held) for learnt, (held, _, _) in zip(draw, splits, strict=True)], 1
+                )
+            ]
+            for draw in draws
+        ]
+        kind = scores[0][0]
+        if kind.value is not None:
+            means = [fmean(score.value or 0 for score in own) for own in zip(*scores, strict=True)]
+            yield round(fmean(sizes)), Score(kind.name, max(means) if kind.is_share else min(means))
+
+
+def _splits(
+    task: Task, evidence: Evidence, samples: Sequence[Sample]
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """For each fold, the rows to score, the other rows, and the part of each of those. Groups stay whole."""
+    fold_of, scorable, scored = evidence.embeddings.folds, evidence.embeddings.held_out, 0
+    for fold in fold_of[scorable].unique().tolist():
+        if scored >= _TUNING.enough:
+            break
+        held, rest = scorable[fold_of[scorable] == fold], (fold_of != fold).nonzero()[:, 0]
+        parts = folds(
+            [samples[row] for row in rest.tolist()], _PARTS, task.recipe.seed + 1 + fold, task.stratum
+        )
+        scored += len(held)
+        yield held, rest, torch.from_numpy(parts)
+
+
+def _narrowed(features: Tensor, seed: int) -> Tensor:
+    if min(features.shape) <= _TUNING.widest:
+        return features
+    return features @ torch.randn(
+        features.shape[1], _TUNING.widest, generator=torch.Generator().manual_seed(seed)
+    )
