@@ -7,6 +7,9 @@ from .api.export import Export as Export
 from .api.export import export as export
 from .api.model import Model as Model
 from .api.predict import Predictor as Predictor
+from .api.predict import predict as predict
+from .api.review import Review as Review
+from .api.review import review as review
 from .api.train import train as train
 from .data.pictures.geometry import Geometry as Geometry
 from .data.samples import Dataset as Dataset

@@ -11,7 +11,7 @@ import click
 
 from zoo.errors import UsageError, ZooError
 from zoo.text import one_line
-from zoo_cli import comparing, evaluating, explaining, exporting, inspecting, predicting, training
+from zoo_cli import comparing, evaluating, explaining, exporting, inspecting, predicting, reviewing, training
 from zoo_cli.memory import keep_freed_memory
 from zoo_cli.pipes import outlive_readers
 
@@ -50,6 +50,7 @@ def zoo() -> None:
 for command in (
     training.train,
     predicting.predict,
+    reviewing.review,
     evaluating.evaluate,
     comparing.compare,
     exporting.export,

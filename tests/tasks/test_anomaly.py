@@ -73,7 +73,7 @@ def test_the_file_answers_alike_through_every_interface(model, parts, run, snipp
     picture = parts / "test/blot/2000.png"
     (answer,) = run("predict", model.folder, picture, "--json", "--csv", tmp_path / "answers.csv")
     assert answer.keys() == {"path", "anomalous", "score"} and answer["anomalous"] is True
-    assert (tmp_path / "answers.csv").read_text("utf-8-sig").splitlines()[0] == "path,anomalous,score,error"
+    assert (tmp_path / "answers.csv").read_text("utf-8-sig").startswith("path,anomalous,score,error,")
     assert model.predictor.output_names == ["score", "anomalous", "map", "embedding"]
     assert snippet(model, picture)["score"] == pytest.approx(answer["score"], rel=0.05)
 

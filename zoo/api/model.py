@@ -35,8 +35,8 @@ class Model:
     def predictor(self) -> Predictor:
         return Predictor(self.path, self._device)
 
-    def predict(self, inputs: Given | Iterable[Given], top: int = 5) -> list[Prediction]:
-        return self.predictor.predict(inputs, top)
+    def predict(self, inputs: Given | Iterable[Given], top: int = 5, **outputs: Any) -> list[Prediction]:
+        return self.predictor.predict(inputs, top, **outputs)
 
     def __fspath__(self) -> str:
         return str(self.folder)

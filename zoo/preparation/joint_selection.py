@@ -111,11 +111,12 @@ def _readings(
     known = [own for own in owns if own]
     any_group = next((own.group for own in known if own.group), None)
     find_related = not known or any(own.find_related for own in known)
+    corrections = tuple(dict.fromkeys(path for own in known for path in own.corrections))
     readings: list[_Reading] = []
     audits: Audits = {}
     for file, name, own in zip(files, names, owns, strict=True):
         group = reading.get("group") or (own and own.group) or any_group
-        settings = reading | {"group": group, "find_related": find_related}
+        settings = reading | {"group": group, "find_related": find_related, "corrections": corrections}
         recipe = reading_recipe(own or next(iter(known), None), data, **settings)
         try:
             prepared = _reused(readings, recipe, file.metadata) or prepare(recipe, file.metadata)

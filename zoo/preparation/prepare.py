@@ -9,6 +9,9 @@ from functools import cached_property
 
 from zoo.data.audit.groups import check_groups, named_groups
 from zoo.data.audit.survey import Survey
+from zoo.data.feedback.answer_lists import ANSWERED_TASK
+from zoo.data.feedback.provenance import can_measure, is_unchecked
+from zoo.data.feedback.sorted_folders import with_notes_applied
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.label_signs import check_classes
@@ -20,8 +23,10 @@ from zoo.errors import UsageError
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.protocol import Input
 from zoo.inputs.rows import Rows
+from zoo.preparation.correcting import corrected
 from zoo.preparation.ports import Ports
 from zoo.preparation.reading import read_dataset
+from zoo.preparation.unchecked import only_fit_to_measure, without_needless_answers
 from zoo.progress import status
 from zoo.recipe.settings import Recipe
 from zoo.runtime.extras import ExtraInputs, columns_of
@@ -69,6 +74,7 @@ class Data:
                     sample.group,
                     self.survey.digest(sample).hex(),
                     *(sample.extras or {}).values(),
+                    *(() if can_measure(sample) else [is_unchecked(sample)]),
                 )
                 for sample in split
             ]
@@ -87,7 +93,12 @@ def prepare(
     """
     ports = ports or Ports.of(recipe)
     extra_inputs = model.extra_inputs if model else ports.extra_inputs(recipe)
-    dataset, task = _read_for(model, recipe) if model else read_for_training(recipe, ports)
+    if model:
+        dataset, task = read_for_model(model, recipe)
+        dataset = only_fit_to_measure(corrected(dataset, recipe, task, training=False), recipe.source)
+    else:
+        dataset, task = read_for_training(recipe, ports)
+        dataset = without_needless_answers(dataset)
     if lacking := next(
         (s for s in dataset.samples if (s.extras or {}).keys() < set(columns_of(extra_inputs))), None
     ):
@@ -127,11 +138,13 @@ def read_for_training(recipe: Recipe, ports: Ports) -> tuple[Dataset, Tasks]:
             f"The network's outputs, {some(list(ports.outputs))}, take a list's columns of those names. To train one "
             f"alone, keep it with `set_outputs`. {error}"
         ) from error
-    task = _settled_task(dataset, recipe, asked)
+    dataset = with_notes_applied(dataset)
+    task = _settled_task(dataset, recipe, asked or dataset.reader.get(ANSWERED_TASK))
     for key in ("normal", "false_alarms") if task != "anomaly" else ():
         if getattr(recipe, key):
             raise UsageError(f"`{key}` is for anomaly detection. Give `--task anomaly` too.")
-    return for_task(dataset, task, recipe.source, recipe.normal or ()), task
+    dataset = for_task(dataset, task, recipe.source, recipe.normal or ())
+    return corrected(dataset, recipe, task, training=True), task
 
 
 def _settled_task(dataset: Dataset, recipe: Recipe, asked: Tasks | None) -> Tasks:
@@ -149,7 +162,8 @@ def _settled_task(dataset: Dataset, recipe: Recipe, asked: Tasks | None) -> Task
     return task
 
 
-def _read_for(model: Metadata, recipe: Recipe) -> tuple[Dataset, Tasks]:
+def read_for_model(model: Metadata, recipe: Recipe) -> tuple[Dataset, Tasks]:
+    """The data in a finished model's terms, before any corrections."""
     interpreter = interpreter_of(model)
     dataset = read_dataset(
         recipe.data,
@@ -160,6 +174,7 @@ def _read_for(model: Metadata, recipe: Recipe) -> tuple[Dataset, Tasks]:
         task=interpreter.tasks,
         inputs=columns_of(model.extra_inputs),
     )
+    dataset = with_notes_applied(dataset)
     # A model's good label, such as 0, holds for the column that it came from. Another may mean the opposite.
     normal = interpreter.names if dataset.reader.get("label") == (recipe.reader or {}).get("label") else ()
     dataset = respelt(for_task(dataset, interpreter.tasks, recipe.source, normal), interpreter.names)

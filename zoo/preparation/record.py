@@ -30,8 +30,8 @@ class Record:
     def __init__(self, folder: ModelFolder) -> None:
         stored = read_json(folder.samples)
         with reading_part(folder.samples):
-            self._in_order, self._learnt = stored["in_order"], set(stored["learnt"])
-            self.listed = self._learnt.union(stored["related"])
+            self._in_order, self.learnt = stored["in_order"], set(stored["learnt"])
+            self.listed = self.learnt.union(stored["related"])
 
     def seen(self, survey: Survey) -> set[Sample]:
         """The surveyed samples that the model has seen, in any form."""
@@ -40,7 +40,7 @@ class Record:
 
     def is_all_in(self, survey: Survey) -> bool:
         """Whether everything that the model learnt from was surveyed."""
-        return self._learnt <= set(_digests(survey, self._in_order).values())
+        return self.learnt <= set(_digests(survey, self._in_order).values())
 
 
 def short(digest: bytes) -> str:

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from zoo.data.audit.survey import Survey, survey_pictures
+from zoo.data.feedback.corrections import read_corrections
 from zoo.data.samples import Dataset, Sample
 from zoo.errors import UsageError, ZooError
 from zoo.inputs.pictures import Pictures
 from zoo.model_folder.contents import ModelFolder
+from zoo.preparation.correcting import correction_files, pictures_of
 from zoo.preparation.prepare import Data, prepare
 from zoo.preparation.reading import read_dataset
 from zoo.preparation.record import Record
@@ -66,7 +68,7 @@ def select(
 
 def reading_recipe(own: Recipe | None, data: str | os.PathLike[str] | None, **reading: Any) -> Recipe:
     """The recipe that reads DATA as a model's own was read, unless the keys in `reading` say otherwise."""
-    inherited = own.model_dump(include={"reader", "group", "find_related"}) if own else {}
+    inherited = own.model_dump(include={"reader", "group", "find_related", "corrections"}) if own else {}
     return resolve_recipe(Recipe(**inherited), {"data": data, **reading})
 
 
@@ -116,6 +118,7 @@ def _related_to_own_data(given: Survey, own: Recipe, record: Record, audits: Aud
         return set()
     samples = given.dataset.samples
     key = (
+        own.corrections,
         id(given),
         Path(own.data).resolve(),
         own.model_dump_json(include={"dataset", "label", "reader", "task"}),
@@ -128,8 +131,9 @@ def _related_to_own_data(given: Survey, own: Recipe, record: Record, audits: Aud
                 Sample(str(index), each.source, each.label, targets=each.targets)
                 for index, each in enumerate(samples)
             ]
+            added = pictures_of(read_corrections(correction_files(own)), own)
             audits[key] = survey_pictures(
-                Dataset([*read.train, *read.valid], test=numbered), None, given.decoding, settle=False
+                Dataset([*read.train, *read.valid, *added], test=numbered), None, given.decoding, settle=False
             )
         both = audits[key]
         return {samples[int(sample.id)] for sample in record.seen(both).intersection(both.dataset.test)}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
+from zoo.data.feedback.provenance import can_measure, is_unchecked
 from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION, Stratify, hold_out
 from zoo.errors import UsageError
@@ -57,14 +58,30 @@ def split(
         train, test = _new_to_the_teacher(train, data.teaching.seen, holdout, seed, stratify)
     elif holdout:
         measured_on = "holdout"
-        train, test = hold_out(train, holdout, seed, stratify)
+        train, test = _hold_out_among(train, can_measure, holdout, seed, stratify)
     else:
         measured_on = "holdout" if validation else CROSS_VALIDATION
 
     if validation and not validating:
-        train, validating = hold_out(train, validation, seed, stratify)
+        checked = _hold_out_among(train, lambda sample: not is_unchecked(sample), validation, seed, stratify)
+        train, validating = checked if checked[1] else hold_out(train, validation, seed, stratify)
     measuring = filter(data.interpreter.only_measures, dataset.train)
-    return Splits(train, validating, [*test, *measuring], measured_on)
+    return Splits(train, validating, list(filter(can_measure, [*test, *measuring])), measured_on)
+
+
+def _hold_out_among(
+    samples: Sequence[Sample],
+    may_be_held: Callable[[Sample], bool],
+    share: float,
+    seed: int,
+    stratify: Stratify,
+) -> tuple[list[Sample], list[Sample]]:
+    """As `hold_out`. A sample that may not be held out is kept, and so is all of its group."""
+    kept = {sample.group or sample for sample in filterfalse(may_be_held, samples)}
+    free = [sample for sample in samples if (sample.group or sample) not in kept]
+    held = hold_out(free, share, seed, stratify)[1]
+    gone = set(held)
+    return [sample for sample in samples if sample not in gone], held
 
 
 def _new_to_the_teacher(
@@ -72,6 +89,7 @@ def _new_to_the_teacher(
 ) -> tuple[list[Sample], list[Sample]]:
     """The samples to learn from, and those to measure on."""
     taught_groups = {sample.group or sample for sample in train if sample in seen}
+    taught_groups |= {sample.group or sample for sample in filterfalse(can_measure, train)}
     new = [sample for sample in train if (sample.group or sample) not in taught_groups]
     if len(new) < _FEWEST_NEW:
         raise UsageError(

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from zoo.data.feedback.provenance import can_measure
 from zoo.data.samples import Dataset, Sample
 from zoo.data.splits import Stratify
 from zoo.errors import UsageError, did_you_mean
@@ -107,8 +108,12 @@ class Decision(nn.Module):
     def _with_stand_ins(
         self, evidence: Evidence, stand_ins: Mapping[Sample, Any], like: Evaluation[Any]
     ) -> Evaluation[Any]:
-        answers = [stand_ins.get(answer.sample, answer) for answer in self.held_out(evidence).answers]
+        answers = [stand_ins.get(answer.sample, answer) for answer in self._measuring(evidence)]
         return replace(like, answers=answers, provider=None)
+
+    def _measuring(self, evidence: Evidence) -> list[Any]:
+        """The held-out answers that may count in the headline."""
+        return [answer for answer in self.held_out(evidence).answers if can_measure(answer.sample)]
 
     def _unseen_answers(self, evidence: Evidence, tested: Sequence[Any]) -> list[Any]:
         """One for each sample. The solved head that fine-tuning began from speaks for those that it then learnt."""

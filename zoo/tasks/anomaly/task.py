@@ -114,6 +114,6 @@ class _AnomalyDecision(Decision):
         """Where only defects were given to measure with, the held-out training pictures stand for the good ones."""
         evaluation = self._task.interpreter.evaluate(file, test, split)
         if all(answer.is_defect for answer in evaluation.answers):
-            answers = [*self.held_out(evidence).answers, *evaluation.answers]
+            answers = [*self._measuring(evidence), *evaluation.answers]
             evaluation = replace(evaluation, answers=answers, split=CROSS_VALIDATION)
         return Findings(evaluation, self.suspects(evidence), {})

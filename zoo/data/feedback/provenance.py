@@ -1,0 +1,35 @@
+"""Where a label came from, which decides whether it can measure a model."""
+
+from dataclasses import replace
+
+from zoo.data.samples import Sample
+
+LABELLED_BY = "labelled_by"
+"""The field that says so. It is also a column of `zoo predict --csv`, so any list that has it keeps the mark."""
+MODEL = "model"
+"""A model's answer that nobody checked."""
+PICKED = "person, on a hard picture"
+"""A person's label for a picture that was picked because a model was unsure or wrong. Those are no fair sample."""
+_PERSON = "person"
+_COLUMNS_OF_ANSWERS = ({"unknown", "error"}, {"anomalous", "score", "error"})
+
+
+def is_unchecked(sample: Sample) -> bool:
+    """Answers stay the model's if their column `labelled_by` is taken away."""
+    fields = sample.fields or {}
+    if LABELLED_BY in fields:
+        return fields[LABELLED_BY].casefold() == MODEL
+    return any(fields.keys() >= own for own in _COLUMNS_OF_ANSWERS)
+
+
+def is_picked(sample: Sample) -> bool:
+    return (sample.fields or {}).get(LABELLED_BY) == PICKED
+
+
+def can_measure(sample: Sample) -> bool:
+    """Whether a sample may count in a headline."""
+    return not (sample.fields and (is_unchecked(sample) or is_picked(sample)))
+
+
+def labelled_by(sample: Sample, origin: str = _PERSON) -> Sample:
+    return replace(sample, fields={**(sample.fields or {}), LABELLED_BY: origin})
