@@ -125,6 +125,8 @@ def test_a_run_lists_every_finding_and_its_commands_work(home, paint, tiny):
         assert step["commands"] and all(own in html.unescape(page) for own in step["commands"])
     search = words(steps(metrics)["search"]["commands"][0])
     assert search == ["train", str(data), "--budget", "10m"]
+    review, again = map(words, steps(metrics)["check_labels"]["commands"])
+    assert review == ["review", "my model", str(data)] and again[-2:] == ["--corrections", "corrections.json"]
 
 
 @needs_bash

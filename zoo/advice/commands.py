@@ -12,7 +12,7 @@ from zoo.model_folder.contents import OWN_NETWORK
 from zoo.recipe.settings import Recipe
 from zoo.registry import registry
 
-CORRECTIONS_FILE = "corrections.csv"
+CORRECTIONS_FILE = "corrections.json"
 """What the review page calls the file that it saves."""
 _FLAGS = {
     "dataset", "task", "label", "corrections", "group", "page", "limit", "holdout", "backbone", "head", "size",
@@ -24,6 +24,7 @@ _OF_THE_NETWORK = {
     "backbone", "size", "edits", "depths", "head", "freeze", "candidates", "weight_bits", "teacher", "unlabelled",
     "training",
 }  # fmt: skip
+_LARGE_SIDE = 224
 _PATHS = {"corrections", "teacher", "unlabelled", "backbone"}
 
 
@@ -47,7 +48,8 @@ class Commands:
     """The options that `evaluate` was given."""
 
     def review(self) -> str:
-        return _line("review", _word(self.model, is_path=True), *map(_word, self.data[:1]))
+        words = (_word(self.model, is_path=True), *map(_word, self.data))
+        return _line("review", *words, *_options({**(self.reading or {}), "split": None}))
 
     def evaluate(self) -> str:
         words = (_word(self.model, is_path=True), *map(_word, self.data))
@@ -67,7 +69,7 @@ class Commands:
             _has_flag(*pair) for pair in settings.items() if pair[0] in _OF_THE_NETWORK
         ):
             return self._spelt_out(settings | changes)
-        if None in changes.values():
+        if None in changes.values():  # a saved setting can be changed, but not taken out
             return None
         folder = Path(self.model).expanduser()
         return _line(
@@ -82,13 +84,15 @@ class Commands:
         if not (self.recipe and self._has_data):
             return None
         settings = {key: value for key, value in self._settings().items() if key not in _OF_THE_NETWORK}
-        if self.is_saved:  # with the normalisation of its own backbone
-            steps = [
-                step
-                for step in settings.pop("preprocess", ())
-                if step["name"] not in ("stretch", "normalise")
-            ]
-            settings["preprocess"] = steps or None
+        # Each backbone brings its own normalisation and size. A larger size was chosen for the pictures' sake.
+        plugins = (
+            (step, registry().get("preprocessors", step["name"])) for step in settings.get("preprocess", ())
+        )
+        settings["preprocess"] = [step for step, own in plugins if own and not own.spec.normalises]
+        if not self.is_saved and (size := self.recipe.size) and max(size) > _LARGE_SIDE:
+            settings["size"] = size
+        if not self.recipe.training.balanced:
+            settings["balanced"] = False
         return self._spelt_out(settings | {"budget": budget})
 
     @property
@@ -99,10 +103,7 @@ class Commands:
 
     def _settings(self) -> dict[str, Any]:
         assert self.recipe
-        settings = self.recipe.model_dump(
-            mode="json", exclude_defaults=True, exclude={"description", "reader"}
-        )
-        return settings
+        return self.recipe.model_dump(mode="json", exclude_defaults=True, exclude={"description", "reader"})
 
     @staticmethod
     def _spelt_out(settings: dict[str, Any]) -> str:
@@ -132,11 +133,13 @@ def _plain(key: str, value: Any) -> Any:
 
 def _options(settings: Mapping[str, Any]) -> Iterator[str]:
     for key, value in settings.items():
-        if value in (None, ()):
+        if value in (None, (), []):
             continue
         if key == "dataset" and isinstance(value, Mapping) and set(value) != {"name"}:
             given = ",".join(f"{name}={_toml(own)}" for name, own in value.items() if name != "name")
             yield from ("--dataset", quoted(f"{value['name']}:{given}"))
+        elif key == "task" and isinstance(value, Mapping) and not any("=" in column for column in value):
+            yield from (f"--set {quoted(f'task.{column}={own}')}" for column, own in value.items())
         elif not _has_flag(key, value):
             yield from ("--set", quoted(f"{key}={_toml(value)}"))
         elif key == "training":

@@ -9,6 +9,7 @@ from zoo.tasks.evaluation import Evaluation
 from zoo.text import counted, some
 
 _FEWEST, _ENOUGH_OF_A_CLASS, _LEAST_ADVISED = 30, 20, 100
+_MOSTLY_APART = 0.7
 _ROUGH = 2
 """An interval up to so many times too wide still gives a rough figure."""
 
@@ -104,7 +105,11 @@ def outlook(evaluation: Evaluation[Any], unseen: Unseen) -> Outlook:
     (times, doubt), name = max((own.doubt(), name) for name, own in measured.items())
     doubt = f"for {name}, " * bool(name) + doubt
     too_small, these = times > _ROUGH or evaluation.count < _FEWEST, counted(evaluation.count, noun)
-    wanted = _rounded_up(max(_LEAST_ADVISED, evaluation.count * times**2)) if too_small or times > 1 else None
+    wanted = (
+        _rounded_up(max(_LEAST_ADVISED, evaluation.count * times**2))
+        if times > 1 or evaluation.count < _LEAST_ADVISED
+        else None
+    )
     if evaluation.task == "anomaly" and evaluation.score.value is None:
         size, wanted = f"The test needs both good pictures and defects: as it is, {doubt}.", None
     elif wanted:
@@ -114,6 +119,8 @@ def outlook(evaluation: Evaluation[Any], unseen: Unseen) -> Outlook:
             if not too_small
             else f" A firm figure needs about {wanted:,}."
         )
+        if len(set(evaluation.groups)) < _MOSTLY_APART * evaluation.count:
+            size += " Many of these are versions of one another, or of one group, and so count for less."
     else:
         size = f"A test of {these} is large enough for the overall figure."
     supports = [(label, count) for own in measured.values() for label, count in own.supports.items()]

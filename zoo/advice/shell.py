@@ -26,17 +26,18 @@ def quoted(word: str) -> str:
 def path_word(text: str | os.PathLike[str]) -> str:
     """A path that works in the current folder. One that is not below it works from anywhere, unless it was given so."""
     given = Path(os.path.expanduser(text))  # noqa: PTH111 - it never raises
-    here, home = Path.cwd(), Path.home().resolve()
-    # The last link keeps its name.
-    whole = given.resolve() if given.name in ("", "..") else given.absolute().parent.resolve() / given.name
-    names_home = bool(home.name) and whole.is_relative_to(home) and not here.is_relative_to(home)
-    is_near_home = bool(home.name) and whole.parts[:2] == home.parts[:2]
+    here, home = Path.cwd(), Path.home()
+    # Links keep their names, unless a `..` may follow one.
+    whole = given.resolve() if ".." in given.parts else given.absolute()
+    if not whole.is_relative_to(home):
+        home = home.resolve()
+    names_home = bool(home.name) and whole.is_relative_to(home) and not here.is_relative_to(home.resolve())
     if whole.is_relative_to(here) and not names_home:
         return _spelt(whole.relative_to(here))
     if not (given.is_absolute() or names_home):
         with suppress(ValueError):  # Windows has no path from one drive to another
             return _spelt(Path(os.path.relpath(whole, here)))
-    if is_near_home:
+    if home.name and whole.parts[:2] == home.parts[:2]:  # else it would give away where the home folder lies
         rest = _spelt(Path(os.path.relpath(whole, home)))
         # Where the shell leaves a `~` alone, zoograft expands it.
         return quoted("~/" + rest.strip('"')) if _IS_WINDOWS else f"~/{rest}"

@@ -12,8 +12,8 @@ from zoo.tasks.results import Curve
 class _Tuning:
     """Set with benchmarks/advice.py."""
 
-    little_left: tuple[float, float] = (0.98, 0.95)
-    """A share has little left to gain from this value on, if its interval starts above the second."""
+    little_left: float = 0.98
+    """A share has little left to gain from this value on, unless a class lags behind."""
     cut_of_share: float = 0.06
     cut_of_error: float = 0.025
     """A curve rises if its last doubling took this part off what a share lacks, or off an error."""
@@ -44,8 +44,8 @@ class Trend(NamedTuple):
 
 
 def has_little_left(evaluation: Evaluation[Any]) -> bool:
-    score, (least, surely) = evaluation.score, _TUNING.little_left
-    return score.is_share and (score.value or 0) >= least and evaluation.interval[0] >= surely
+    score = evaluation.score
+    return score.is_share and (score.value or 0) >= _TUNING.little_left and not evaluation.weaknesses()
 
 
 def trend(curve: Curve, evaluation: Evaluation[Any]) -> Trend:
@@ -53,10 +53,10 @@ def trend(curve: Curve, evaluation: Evaluation[Any]) -> Trend:
     (fewer, before), (more, after) = curve.points[-2:]
     nouns, gain = f"{evaluation.noun}s", _lack(before) - _lack(after)
     subject = "a simpler model's" if curve.stands_in else "the"
-    fact = (
-        f"Going from {fewer:,} to {more:,} training {nouns} took {subject} {after.words}"
-        f"{f' for {curve.output}' * bool(curve.output)} from {before.text()} to {after.text()}."
-    )
+    figure = f"{subject} {after.words}{f' for {curve.output}' * bool(curve.output)}"
+    old, new = before.text(), after.text()
+    change = f"left {figure} at {new}" if old == new else f"took {figure} from {old} to {new}"
+    fact = f"Going from {fewer:,} to {more:,} training {nouns} {change}."
     least = (
         max(_TUNING.least_gain, _TUNING.cut_of_share * _lack(before))
         if after.is_share

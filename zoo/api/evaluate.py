@@ -9,7 +9,8 @@ from typing import Any
 
 from zoo.advice.commands import Commands, sources_of
 from zoo.advice.outlook import unseen_in_evaluation
-from zoo.advice.steps import Situation, advice
+from zoo.advice.situation import Situation
+from zoo.advice.steps import advice
 from zoo.api.predict import Predictor
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.sources.sheets import is_sheet
@@ -94,7 +95,7 @@ def _advice(
         reading=reading,
     )
     unseen = unseen_in_evaluation(evaluation, has_record=bool(folder and folder.samples.is_file()))
-    return advice(Situation(evaluation, unseen, commands))
+    return advice(Situation(evaluation, unseen, commands, predictor.metadata))
 
 
 def _write_report(

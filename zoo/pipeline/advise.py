@@ -4,7 +4,8 @@ from typing import Any
 
 from zoo.advice.commands import Commands, sources_of
 from zoo.advice.outlook import unseen_in_training
-from zoo.advice.steps import Situation, advice
+from zoo.advice.situation import Situation
+from zoo.advice.steps import advice
 from zoo.inputs.pictures import Pictures
 from zoo.model_folder.contents import OWN_NETWORK
 from zoo.pipeline.run import TrainingRun
@@ -40,6 +41,7 @@ def advise(run: TrainingRun, found: Outcome, results: Results, data: Data) -> di
             results.evaluation,
             unseen,
             Commands(run.destination.path, sources_of(asked.data), recipe, is_saved=is_own),
+            results.metadata,
             results.train,
             results.curves,
             doubted=len({each.sample.id for each in audit.suspects} | {own[0].id for own in audit.conflicts}),
@@ -47,6 +49,7 @@ def advise(run: TrainingRun, found: Outcome, results: Results, data: Data) -> di
                 asked.limit and len(data.dataset.train) + len(data.dataset.skipped) >= asked.limit
             ),
             was_searched=found.key != candidate.run_key(data, found.trained.device),
+            seconds=sum(record.seconds for record in results.candidates),
             size=size if size and max(data.survey.typical_size) >= _MORE_DETAIL * max(size) else None,
         )
     )

@@ -56,7 +56,7 @@ def learning_curves(trained: Trained) -> list[Curve]:
         else [("", task, evidence, list(samples))]
     )
     stands_in = not is_solved or bool(trained.network.own_features)
-    curves = (Curve(name, list(_points(*own)), stands_in) for name, *own in outputs)
+    curves = (Curve(name, list(_points(own, given, rows)), stands_in) for name, own, given, rows in outputs)
     return [curve for curve in curves if curve.points[1:]]
 
 

@@ -225,7 +225,12 @@ class ClassEvaluation(Evaluation[ClassAnswer]):
         return sentences
 
     def expectation(self) -> str:
-        return f"Expect the right class for {in_a_hundred(self.interval)} of every 100 new {self.noun}s like these."
+        text = f"Expect the right class for {in_a_hundred(self.interval)} of every 100 new {self.noun}s like these."
+        if self.interval[0] <= (self.baseline or 0) < 1 and not self.warning():
+            text += " Always naming the commonest class could do as well."
+        if weak := self.weaknesses():
+            text += f" Expect fewer for {some([each.label for each in weak], 3)}."
+        return text
 
     def weaknesses(self) -> list[Weakness]:
         """A single mistake makes no class weak."""

@@ -123,11 +123,12 @@ class TagEvaluation(Evaluation[TagAnswer]):
 
     @cached_property
     def taken_for(self) -> dict[str, tuple[str, int]]:
-        """For each tag, the wrong one that was most often given where it was missed, and how often."""
+        """For each tag, the wrong one that was most often given where it was missed, or none, and how often."""
         missed, added = self.truth & ~self.present, self.present & ~self.truth
-        times = missed.T.astype(np.float32) @ added.astype(np.float32)
+        instead, names = np.column_stack([added, ~added.any(1)]), [*self.labels, NO_TAGS]
+        times = missed.T.astype(np.float32) @ instead.astype(np.float32)
         return {
-            label: (self.labels[row.argmax()], int(row.max()))
+            label: (names[row.argmax()], int(row.max()))
             for label, row in zip(self.labels, times, strict=True)
             if row.any()
         }

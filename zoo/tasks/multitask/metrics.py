@@ -55,7 +55,12 @@ class JointEvaluation(Evaluation[JointAnswer]):
         return self.outputs
 
     def expectation(self) -> str:
-        return " ".join(f"{name}: {own.expectation()}" for name, own in self.outputs.items() if own.count)
+        # A number's own sentence names its column.
+        return " ".join(
+            f"{name}: " * (name not in own.labels) + own.expectation()
+            for name, own in self.outputs.items()
+            if own.count
+        )
 
     @cached_property
     def mistakes(self) -> list[JointAnswer]:
