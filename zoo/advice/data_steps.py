@@ -86,7 +86,7 @@ def enlarge_test(run: Situation) -> Step | None:
         )
         return Step("enlarge_test", f"Measure it on more {run.nouns}", text, [run.commands.evaluate()])
     text = (
-        f"{counted(len(run.train), evaluation.noun).capitalize()} are too few to measure a model on. Collect about "
+        f"The model could be measured on only {counted(evaluation.count, evaluation.noun)}. Collect about "
         f"{wanted:,} in all, and train again."
     )
     return Step("add_samples", f"Add more {run.nouns}", text, [run.commands.train()])

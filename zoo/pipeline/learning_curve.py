@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.data.feedback.provenance import can_measure
 from zoo.data.samples import Sample
 from zoo.data.splits import folds
 from zoo.fit.fitting import Trained
@@ -47,7 +48,7 @@ def learning_curves(trained: Trained) -> list[Curve]:
     candidate = trained.candidate
     is_solved = isinstance(candidate.method, Solve)
     evidence = trained.evidence if is_solved else trained.evidence.start
-    if evidence is None or len(evidence.held_out.samples) < _TUNING.fewest:
+    if evidence is None or sum(map(can_measure, evidence.held_out.samples)) < _TUNING.fewest:
         return []
     task, samples = candidate.task, candidate.splits.train
     outputs = (
@@ -108,6 +109,7 @@ def _splits(
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """For each fold, the rows to score, the other rows, and the part of each of those. Groups stay whole."""
     fold_of, scorable, scored = evidence.embeddings.folds, evidence.embeddings.held_out, 0
+    scorable = scorable[torch.tensor(list(map(can_measure, evidence.held_out.samples)))]
     for fold in fold_of[scorable].unique().tolist():
         if scored >= _TUNING.enough:
             break
