@@ -1,18 +1,20 @@
 """`zoo.review`: a page of the pictures that are most worth a person's time. It needs no torch."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from zoo.advice.commands import Commands
 from zoo.api.predict import Predictor
+from zoo.data.feedback.corrections import FILE_NAME
 from zoo.data.samples import Skipped
 from zoo.errors import UsageError, ZooError
 from zoo.inputs.pictures import Pictures
 from zoo.model_folder.contents import ModelFolder
 from zoo.outputs import Kind, Output
+from zoo.preparation.selection import own_recipe
 from zoo.progress import notice, shown
 from zoo.reviewing.forms import form_for
 from zoo.reviewing.gathering import gather
@@ -94,8 +96,8 @@ def review(
         unlabelled = to_label(form, material, answers, count - len(suspects), random=random)
 
         folder = ModelFolder.holding(file.path)
-        start = ["--recipe", str(folder.path)] if folder else ["DATA"]
-        command = shlex.join(["zoo", "train", *start, "--corrections", "corrections.json"])
+        again = Commands(folder.path if folder else file.path, sources, own_recipe(file), is_saved=True)
+        command = again.train(corrections=[FILE_NAME]) or f"zoo train DATA --corrections {FILE_NAME}"
         text = review_page(
             [*unlabelled, *suspects],
             form,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
-from zoo.data.feedback.provenance import can_measure, is_unchecked
+from zoo.data.feedback.provenance import can_measure, is_unchecked, may_be_echoed
 from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION, Stratify, hold_out
 from zoo.errors import UsageError
@@ -56,7 +56,7 @@ def split(
     elif not data.teaching.seen.isdisjoint(train):
         measured_on = "holdout"
         train, test = _new_to_the_teacher(train, data.teaching.seen, holdout, seed, stratify)
-    elif holdout:
+    elif holdout and not _has_echo(train):
         measured_on = "holdout"
         train, test = _hold_out_among(train, can_measure, holdout, seed, stratify)
     else:
@@ -67,6 +67,15 @@ def split(
         train, validating = checked if checked[1] else hold_out(train, validation, seed, stratify)
     measuring = filter(data.interpreter.only_measures, dataset.train)
     return Splits(train, validating, list(filter(can_measure, [*test, *measuring])), measured_on)
+
+
+def _has_echo(train: Sequence[Sample]) -> bool:
+    """Then the finished model can't be measured on any of them. `without_echo` scores them in another way."""
+    if has_echo := any(map(is_unchecked, train)) and any(map(may_be_echoed, filter(can_measure, train))):
+        notice(
+            "No share is set aside for the headline, since the unchecked answers may give its labels away."
+        )
+    return has_echo
 
 
 def _hold_out_among(

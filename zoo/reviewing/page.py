@@ -13,6 +13,7 @@ import jinja2
 from PIL import Image
 
 from zoo.data.feedback.contents import size_of
+from zoo.data.feedback.corrections import FILE_NAME
 from zoo.data.pictures.decode import Unreadable, decode
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.samples import Sample
@@ -59,6 +60,7 @@ def review_page(
         examples = {}
     shown = ordered_map(lambda sample: _picture(sample, geometry, _EXAMPLE_SIDE), examples.values())
     data = {
+        "file": FILE_NAME,
         "field": form.field,
         "names": form.names(named),
         "examples": list(zip(examples, shown, strict=True)),
@@ -75,6 +77,7 @@ def review_page(
     script, style, page = ((folder / f"review.{kind}").read_text("utf-8") for kind in ("js", "css", "html"))
     return jinja2.Template(page, autoescape=True).render(
         mark=MARK,
+        file=FILE_NAME,
         title=printable(title),
         command=printable(command),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),

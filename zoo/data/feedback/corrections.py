@@ -11,6 +11,7 @@ from zoo.data.samples import Target, label_text
 from zoo.data.sources.names import LABEL
 from zoo.errors import UsageError
 
+FILE_NAME = "corrections.json"
 _Name = Annotated[str, Field(pattern=r"\S")]
 
 

@@ -31,5 +31,10 @@ def can_measure(sample: Sample) -> bool:
     return not (sample.fields and (is_unchecked(sample) or is_picked(sample)))
 
 
+def may_be_echoed(sample: Sample) -> bool:
+    """Whether the model that gave the unchecked answers may have learnt this label. A checked answer came later."""
+    return LABELLED_BY not in (sample.fields or {}) or is_picked(sample)
+
+
 def labelled_by(sample: Sample, origin: str = _PERSON) -> Sample:
     return replace(sample, fields={**(sample.fields or {}), LABELLED_BY: origin})

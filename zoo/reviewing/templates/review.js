@@ -114,7 +114,7 @@ function save() {
   if ($("save").disabled) return;
   const lines = corrections().map(each => JSON.stringify(each)).join(",\n");
   const file = new Blob([`{"zoo_corrections": 1, "corrections": [\n${lines}\n]}\n`], { type: "application/json" });
-  element("a", { href: URL.createObjectURL(file), download: "corrections.json" }).click();
+  element("a", { href: URL.createObjectURL(file), download: data.file }).click();
   work.isSaved = true;
   store();
   drawProgress();
