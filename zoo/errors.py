@@ -12,6 +12,10 @@ class UsageError(ZooError):
     """The request itself is wrong: a missing path, an unknown name, a value out of range."""
 
 
+class NoColumns(UsageError):
+    """A label column was named for data that has no columns."""
+
+
 class ZooWarning(UserWarning):
     """A notice about the data or the model, for a caller who is not shown progress."""
 

@@ -151,6 +151,8 @@ class DatasetSpec(PluginSpec):
     """Whether this plugin reads a path that was given with no dataset's name."""
     classes: int | None = field(default=None, kw_only=True)
     """The number of classes, if it is always the same. `zoo summary` then needs no download."""
+    general: bool = field(default=False, kw_only=True)
+    """Whether it accepts nearly any folder or file of its kind, and so can't tell that one is meant for it."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def _read_recalls(
 
 
 @click.command()
-@click.argument("data", required=False, type=click.Path())
+@click.argument("data", nargs=-1, type=click.Path())
 @click.option("-o", "--output", type=click.Path(), help="The model folder. [default: a new one under runs/]")
 @options.recipe_option
 @options.dataset_option
@@ -77,8 +77,8 @@ def _read_recalls(
 def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     """Train a model, and write it as a verified ONNX file.
 
-    DATA is a folder with a subfolder for each class, an archive, a list of paths and labels, a table, or a
-    dataset's name. Plugins take options after a colon.
+    DATA is a folder with a subfolder for each class, an archive, a list of paths and labels, a labelling
+    tool's export, a table, or a dataset's name. Several are learnt together. Plugins take options after a colon.
 
     Several candidates may be tried, and the best is kept. Naming a backbone, a head, --freeze or --epochs trains
     just that.
@@ -87,6 +87,7 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
     Examples:
       zoo train photos/ -o model
       zoo train photos/ --budget 10m
+      zoo train photos/ export.zip --task classification
       zoo train photos/ --max-mb 5 --max-ms 3
       zoo train counts.csv --task regression --label cells
       zoo train good-parts/ --task anomaly
@@ -103,7 +104,7 @@ def train(extra: dict[str, Any], as_json: bool, **named: Any) -> None:
 
 
 @click.command()
-@click.argument("data", type=click.Path())
+@click.argument("data", nargs=-1, required=True, type=click.Path())
 @options.dataset_option
 @options.label_option
 @options.task_option

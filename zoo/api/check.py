@@ -1,6 +1,5 @@
 """Audits data without writing a model."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -8,15 +7,14 @@ from zoo.fit.assembly.candidate import assemble
 from zoo.fit.device import choose_device, running_on
 from zoo.fit.fitting import cross_validate
 from zoo.preparation.prepare import Data, prepare
+from zoo.preparation.reading import Paths
 from zoo.preparation.splits import Splits
 from zoo.progress import collected_notices, shown
 from zoo.recipe.files import resolve_recipe, updated
 from zoo.tasks.results import Audit
 
 
-def check(
-    data: str | os.PathLike[str], *, device: str | None = None, progress: bool = False, **settings: Any
-) -> Audit:
+def check(data: Paths, *, device: str | None = None, progress: bool = False, **settings: Any) -> Audit:
     """Find unreadable files, copies, leaks and probably wrong labels, in all splits. No file is changed.
 
     `settings` are a recipe's keys. The features that this computes are those that `train` then uses.

@@ -4,7 +4,7 @@ import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from zoo.api.predict import Predictor
+from zoo.data.pictures.crops import named_crop
+from zoo.data.pictures.decode import Decodable
 from zoo.errors import UsageError, did_you_mean
 from zoo.figures.heat import painted, scaled_by, spread
 from zoo.inputs.pictures import Pictures
@@ -30,6 +32,10 @@ _SLIGHT = 0.05
 _MARK = "zoograft heat map"
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
+Explainable: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any]
+"""A picture, its path, or a crop's id."""
+_One = TypeVar("_One", bound=Explainable)
+
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
@@ -47,20 +53,47 @@ class Explanation:
         return f"Explanation({self.label!r}, {str(self.path)!r})"
 
 
+@overload
 def explain(
     model: str | os.PathLike[str] | Predictor,
-    image: str | os.PathLike[str] | Image.Image | NDArray[Any],
+    image: Explainable,
     output: str | os.PathLike[str] | None = None,
     *,
     label: str | None = None,
     force: bool = False,
     device: str | None = None,
     progress: bool = False,
-) -> Explanation:
-    """Write a heat map of the evidence for the model's answer, or for `label`.
+) -> Explanation: ...
 
-    `output` is a file or an existing folder, by default the current one. In a folder no file is replaced, and
-    elsewhere only an earlier heat map is, unless `force` is given.
+
+@overload
+def explain(
+    model: str | os.PathLike[str] | Predictor,
+    image: list[_One] | tuple[_One, ...],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    label: str | None = None,
+    force: bool = False,
+    device: str | None = None,
+    progress: bool = False,
+) -> list[Explanation]: ...
+
+
+def explain(
+    model: str | os.PathLike[str] | Predictor,
+    image: Explainable | list[_One] | tuple[_One, ...],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    label: str | None = None,
+    force: bool = False,
+    device: str | None = None,
+    progress: bool = False,
+) -> Explanation | list[Explanation]:
+    """Write a heat map of the evidence for the model's answer, or for `label`. A list of pictures gives a list.
+
+    `output` is a file or an existing folder, by default the current one. For several pictures it is a folder, which
+    is made if need be. In a folder no file is replaced, and elsewhere only an earlier heat map is, unless `force`
+    is given.
     """
     with shown(progress):
         predictor = model if isinstance(model, Predictor) else Predictor(model, device)
@@ -72,32 +105,52 @@ def explain(
             raise UsageError("This model takes more than a picture, so a picture alone can't be explained.")
         if label is not None and label not in predictor.labels:
             raise UsageError(f"The model has no label {label!r}.{did_you_mean(label, predictor.labels)}")
-        source = image if isinstance(image, Image.Image | np.ndarray) else Path(image).expanduser()
-        if isinstance(source, Path) and not source.is_file():
-            raise UsageError(f"{source} is not a file. Give one picture.")
-        name = source if isinstance(source, Path) else getattr(source, "filename", "")
-        path = _destination(name, Path(output or ".").expanduser())
-        file = Output(path, marked("an earlier heat map", _MARK), force)
-        file.check([name, predictor.path])
+        sources = list(map(_source, image)) if isinstance(image, list | tuple) else [_source(image)]
+        place = Path(output or ".").expanduser()
+        if len(sources) > 1 and not place.is_dir():
+            if place.exists() or place.suffix.lower() in _SUFFIXES:
+                raise UsageError(f"{place} can't hold {len(sources)} heat maps. Give a folder.")
+            place.mkdir(parents=True)
+        explanations = [_explain(predictor, pictures, source, place, label, force) for source in sources]
+        return explanations if isinstance(image, list | tuple) else explanations[0]
 
-        geometry = pictures.geometry
-        picture = geometry.read(source)
-        [prediction] = predictor.predict([source])
-        label = prediction.subject if label is None else label
-        if isinstance(prediction, AnomalyPrediction):
-            drawing, heat = drawn(prediction.map, geometry, picture, _SIDE)
-        else:
-            cells = _occlude(predictor, pictures, picture, label)
-            if cells.max() < _SLIGHT:
-                notice(f"No single part of the picture speaks for {label!r}, whether hidden or shown alone.")
-            view = scaled_by(picture, _SIDE / max(picture.size))
-            heat, seen = spread(cells, geometry, view)
-            drawing = painted(view, heat / max(float(np.abs(heat).max()), _SLIGHT), seen)
-        with file.written() as partial:
-            exif = Image.Exif()
-            exif[ExifTags.Base.Software] = _MARK
-            drawing.save(partial, quality=92, exif=exif)
-        return Explanation(prediction, label, heat, path)
+
+def _source(image: Explainable) -> Decodable:
+    if isinstance(image, Image.Image | np.ndarray):
+        return image
+    path = Path(image).expanduser()
+    if not (source := path if path.is_file() else named_crop(str(path))):
+        raise UsageError(f"{path} is not a file. Give one picture, or several.")
+    return source
+
+
+def _explain(
+    predictor: Predictor, pictures: Pictures, source: Decodable, output: Path, label: str | None, force: bool
+) -> Explanation:
+    name = source if isinstance(source, Path) else getattr(source, "filename", "")
+    path = _destination(name, output)
+    file = Output(path, marked("an earlier heat map", _MARK), force)
+    file.check([name, predictor.path])
+
+    geometry = pictures.geometry
+    picture = geometry.read(source)
+    [prediction] = predictor.predict([source])
+    label = prediction.subject if label is None else label
+    if isinstance(prediction, AnomalyPrediction):
+        drawing, heat = drawn(prediction.map, geometry, picture, _SIDE)
+    else:
+        cells = _occlude(predictor, pictures, picture, label)
+        if cells.max() < _SLIGHT:
+            which = Path(name).name or "the picture"
+            notice(f"No single part of {which} speaks for {label!r}, whether hidden or shown alone.")
+        view = scaled_by(picture, _SIDE / max(picture.size))
+        heat, seen = spread(cells, geometry, view)
+        drawing = painted(view, heat / max(float(np.abs(heat).max()), _SLIGHT), seen)
+    with file.written() as partial:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Software] = _MARK
+        drawing.save(partial, quality=92, exif=exif)
+    return Explanation(prediction, label, heat, path)
 
 
 def _destination(name: str | Path, output: Path) -> Path:

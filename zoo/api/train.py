@@ -17,6 +17,7 @@ from zoo.pipeline.run import restarts_on_change, training_run
 from zoo.pipeline.save import save
 from zoo.preparation.ports import Ports
 from zoo.preparation.prepare import prepare
+from zoo.preparation.reading import Paths
 from zoo.preparation.teaching import with_teaching
 from zoo.progress import shown
 from zoo.recipe.files import resolve_recipe
@@ -30,7 +31,7 @@ Plugin: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Choice
 
 @restarts_on_change
 def train(
-    data: str | os.PathLike[str] | None = None,
+    data: Paths | None = None,
     output: str | os.PathLike[str] | None = None,
     *,
     recipe: str | os.PathLike[str] | Recipe | None = None,
@@ -48,6 +49,7 @@ def train(
     teacher: str | os.PathLike[str] | None = None,
     task: str | Mapping[str, str] | None = None,
     label: str | Sequence[str] | None = None,
+    corrections: Paths | None = None,
     group: str | None = None,
     seed: int | None = None,
     device: str | None = None,
@@ -55,7 +57,7 @@ def train(
     progress: bool = False,
     **settings: Any,
 ) -> Model:
-    """Train a model on `data`, and write its folder to `output`, or else under `runs`.
+    """Train a model on `data`, one source or a list of them, and write its folder to `output` or under `runs`.
 
     Unless the settings say what to train, several candidates may be tried, for as long as `budget` allows.
     The arguments from `backbone` to `seed`, and any further `settings`, are a recipe's keys, and win over `recipe`.
@@ -67,6 +69,7 @@ def train(
         "data": data,
         "task": task,
         "label": label,
+        "corrections": corrections,
         "group": group,
         "backbone": backbone,
         "head": head,

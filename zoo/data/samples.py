@@ -32,6 +32,8 @@ class Sample:
     """By column, the numbers that a network's further inputs take."""
     mask: Path | None = field(default=None, kw_only=True)
     """A picture that is not black where this one shows a defect."""
+    cut_from: bytes | None = field(default=None, kw_only=True)
+    """For a crop, the SHA-256 of the file that it was cut from."""
 
     @property
     def class_name(self) -> str | None:

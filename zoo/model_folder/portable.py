@@ -3,7 +3,7 @@
 import getpass
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,17 +38,28 @@ def located(text: str, folder: Path) -> Path | None:
     return None
 
 
-def remember(run: str, data: str | None) -> None:
+def remember(run: str, data: str | Sequence[str] | None) -> None:
     """Note in this user's cache where a run's data lies, for when its model folder has been moved."""
-    if data and (path := Path(data).expanduser()).exists():
+    paths = [Path(source).expanduser() for source in ([data] if isinstance(data, str) else data or ())]
+    if any(path.exists() for path in paths):
+        places = (os.fsencode(path.absolute()) if path.exists() else b"" for path in paths)
         with Store() as store:
-            store.put_many([(f"data of {run}".encode(), os.fsencode(path.absolute()))])
+            store.put_many([(f"data of {run}".encode(), b"\0".join(places))])
 
 
-def remembered(run: str) -> str | None:
+def refound(run: str, sources: Sequence[str]) -> list[str]:
+    """A run's sources. One that does not exist is replaced by where it was remembered, if it is still there."""
+    if all(Path(source).exists() for source in sources):
+        return list(sources)
     with Store() as store:
-        (path,) = store.get_many([f"data of {run}".encode()])
-    return os.fsdecode(path) if path and Path(os.fsdecode(path)).exists() else None
+        (noted,) = store.get_many([f"data of {run}".encode()])
+    places = os.fsdecode(noted or b"").split("\0")
+    if len(places) != len(sources):  # The recipe has been edited since.
+        return list(sources)
+    return [
+        place if place and Path(place).exists() and not Path(source).exists() else source
+        for source, place in zip(sources, places, strict=True)
+    ]
 
 
 def scrubber(paths: Iterable[str]) -> Callable[[Any], Any]:

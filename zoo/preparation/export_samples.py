@@ -47,5 +47,6 @@ def export_samples(original: ModelFile, data: str | os.PathLike[str] | None) -> 
 def _check_own_data(original: ModelFile) -> None:
     if (recipe := own_recipe(original)) is None:
         raise UsageError("The file is not in its model folder, so its data is not known. Give --data.")
-    if recipe.data and not registry().get("datasets", recipe.data) and not Path(recipe.data).exists():
-        raise UsageError(f"The run's data, {recipe.data}, is no longer there. Give --data.")
+    for source in recipe.sources:
+        if not registry().get("datasets", source) and not Path(source).exists():
+            raise UsageError(f"The run's data, {source}, is no longer there. Give --data.")

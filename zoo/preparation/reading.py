@@ -5,16 +5,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+from zoo.data.joining import Part, joined
 from zoo.data.samples import Dataset
 from zoo.data.sources.archives import is_archive
 from zoo.data.sources.labels import SPELLINGS, normalised
 from zoo.data.sources.tasks import Tasks
-from zoo.errors import UsageError, did_you_mean
+from zoo.errors import NoColumns, UsageError, did_you_mean
 from zoo.options import Choice, Options
 from zoo.protocols import DatasetSpec
 from zoo.registry import OWN_PACKAGE, registry
+
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+"""One path, or several."""
 
 
 @runtime_checkable
@@ -25,7 +29,7 @@ class Follower(Protocol):
 
 
 def read_dataset(
-    data: str | os.PathLike[str] | None,
+    data: Paths | None,
     choice: Choice | None = None,
     *,
     label: str | Sequence[str] | None = None,
@@ -34,13 +38,68 @@ def read_dataset(
     task: Tasks | None = None,
     inputs: Sequence[str] = (),
 ) -> Dataset:
-    """Read DATA, which is a path or a dataset's name. With `choice`, that plugin reads the path.
+    """Read DATA, which is a path, a dataset's name or several of these. With `choice`, that plugin reads the path.
 
     `label` names the label column. `like` and `decimal_marks` are a model's, from the `Dataset` that it
     learnt from. They apply where they can, and `choice` and `label` win over them. A list's labels are read as `task`
     needs them, if it is known, and its columns that `inputs` names become the samples' `extras`.
     """
     like, marks, run = like or {}, decimal_marks or {}, {"task": task, "inputs": inputs}
+    if data is None or isinstance(data, str | os.PathLike):
+        return _read_source(data, choice, label, like, marks, run)
+    return _read_several(
+        list(dict.fromkeys(os.fspath(each) for each in data)), choice, label, like, marks, run
+    )
+
+
+def _read_several(
+    names: Sequence[str],
+    choice: Choice | None,
+    label: str | Sequence[str] | None,
+    like: Mapping[str, Any],
+    marks: Mapping[str, str],
+    run: Mapping[str, Any],
+) -> Dataset:
+    """`choice` and `label` apply to the sources that they suit, and must suit one."""
+    suited = [name for name in names if choice and _suits(choice, Path(name).expanduser())] or names
+    if choice and SPELLINGS in choice.options:
+        like = {**like, SPELLINGS: choice.options[SPELLINGS]}
+    sources, refusals = [], []
+    for name in names:
+        own = choice if name in suited else None
+        try:
+            dataset = _read_source(name, own, label, like, marks, run)
+        except NoColumns as refusal:
+            refusals.append(refusal)
+            dataset = _read_source(name, own, None, like, marks, run)
+        sources.append(Part(name, dataset))
+    if len(refusals) == len(names):
+        raise refusals[0]
+    return joined(sources, run["task"])
+
+
+def _suits(choice: Choice, path: Path) -> bool:
+    """Whether the plugin that was named is meant for one source among several."""
+    if not path.exists():
+        return choice.name == str(path)
+    named: DatasetSpec = registry().find("datasets", choice.name).spec
+    try:
+        usual: DatasetSpec = registry().find("datasets", _reader_of(path).name).spec
+    except UsageError:
+        return True
+    if named.general and usual.general:
+        return named.options is usual.options
+    return named.accepts(path) if named.accepts else usual.general
+
+
+def _read_source(
+    data: str | os.PathLike[str] | None,
+    choice: Choice | None,
+    label: str | Sequence[str] | None,
+    like: Mapping[str, Any],
+    marks: Mapping[str, str],
+    run: Mapping[str, Any],
+) -> Dataset:
     path = None if data is None else Path(data).expanduser()
     if path is not None and not path.exists():
         name = str(data)
@@ -70,7 +129,7 @@ def _read(
     spec: DatasetSpec = registry().find("datasets", choice.name).spec
     known = spec.options.model_fields
     if label is not None and "label" not in known:
-        raise UsageError(f"`--label` names a column, and the dataset {choice.name!r} has none. Leave it out.")
+        raise NoColumns(f"`--label` names a column, and the dataset {choice.name!r} has none. Leave it out.")
     given = choice.options | ({} if label is None else {"label": label})
     if SPELLINGS in like:
         given.setdefault(SPELLINGS, like[SPELLINGS])
@@ -103,15 +162,17 @@ def _models_reader(path: Path, like: Mapping[str, Any]) -> Choice | None:
         # A plugin that recognises its own files keeps them.
         if usual is entry or usual.package != OWN_PACKAGE or usual.spec.classes is not None:
             return None
+        if entry.package == OWN_PACKAGE and not usual.spec.general:
+            return None
         # Only a plugin's own test can tell whether a whole tree is for it. A single file is simply tried.
         if (path.is_dir() or is_archive(path)) and entry.spec.accepts and not entry.spec.accepts(path):
             return None
     return Choice(name=entry.spec.name)
 
 
-def declared_width(data: str | None, choice: Choice | None) -> int | None:
+def declared_width(data: str | Sequence[str] | None, choice: Choice | None) -> int | None:
     """How many labels a named dataset has, if it can tell without being read."""
-    entry = registry().get("datasets", choice.name if choice else data or "")
+    entry = registry().get("datasets", choice.name if choice else data if isinstance(data, str) else "")
     return entry.spec.classes if entry else None
 
 
@@ -122,7 +183,7 @@ def _reader_of(path: Path | None) -> Choice:
     for entry in sorted(registry().entries("datasets"), key=lambda entry: entry.package == OWN_PACKAGE):
         if entry.spec.accepts and entry.spec.accepts(path):
             return Choice(name=entry.spec.name)
-    raise UsageError(f"{path} is not a dataset. Give a folder of pictures, an archive or a list.")
+    raise UsageError(f"{path} is not a dataset. Give a folder of pictures, an archive, a list or an export.")
 
 
 def _comes_from(dataset: Dataset, path: Path) -> bool:

@@ -12,7 +12,7 @@ import tomli_w
 from zoo.errors import UsageError
 from zoo.model_folder import migrations
 from zoo.model_folder.contents import ModelFolder
-from zoo.model_folder.portable import located, portable, remembered
+from zoo.model_folder.portable import located, portable, refound
 from zoo.options import Options
 from zoo.recipe.methods import STEPS_ONLY, Training
 from zoo.recipe.settings import ENTRANT_KEYS, SEARCH_KEYS, Recipe
@@ -94,8 +94,8 @@ def _read(path: Path, *, reopened: set[str]) -> Recipe:
 def _of_model(folder: ModelFolder, data: dict[str, Any], *, reopened: set[str]) -> dict[str, Any]:
     """A model folder's recipe in today's format. What its run chose for a `reopened` key is left open."""
     manifest = folder.read_manifest()
-    if "data" in data and not Path(data["data"]).exists():
-        data["data"] = remembered(manifest.run) or data["data"]
+    if sources := Recipe(data=data.get("data")).sources:
+        data["data"] = refound(manifest.run, sources)
     defaults = manifest.defaults
     if manifest.format == 1:
         defaults = migrations.defaults_of_format_1(folder, data)
@@ -158,6 +158,12 @@ def _with_paths(data: dict[str, Any], change: Callable[[str], str]) -> dict[str,
     return data
 
 
+def _paths_as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _assign(data: dict[str, Any], key: str, value: Any) -> None:
     name, _, rest = key.partition(".")
     if isinstance(value, Options) and name == "training" and not rest:
@@ -165,7 +171,7 @@ def _assign(data: dict[str, Any], key: str, value: Any) -> None:
     if name == "training" and not rest and isinstance(value, Mapping):
         data[name] = {**data.get(name, {}), **value}
     elif not rest:
-        data[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        data[name] = _paths_as_text(value)
     else:
         inner = data.get(name) or {}
         data[name] = dict(inner) if isinstance(inner, Mapping) else {} if name == "task" else {"name": inner}

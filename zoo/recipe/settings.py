@@ -61,8 +61,8 @@ class Entrant(Rung):
 
 class Recipe(Options):
     description: str = ""
-    data: str | None = None
-    """A path, relative to the recipe file, or a dataset's name."""
+    data: Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_as_itself)] = None
+    """A path, relative to the recipe file, or a dataset's name, or several of these."""
     dataset: Choice | None = None
     """The plugin that reads `data`. By default it is chosen by what `data` looks like."""
     label: Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_as_itself)] = None
@@ -134,12 +134,18 @@ class Recipe(Options):
         return match[1], match[2] or match[1]
 
     @property
+    def sources(self) -> tuple[str, ...]:
+        """Each path or name in `data`."""
+        return self.data if isinstance(self.data, tuple) else (self.data,) if self.data else ()
+
+    @property
     def source(self) -> str:
         """What messages call the data."""
-        return self.data or self.run_name
+        return " + ".join(self.sources) or self.run_name
 
     @property
     def run_name(self) -> str:
         """What the run's folder is called, going by its data."""
-        path = Path(self.data or (self.dataset.name if self.dataset else "model")).expanduser().resolve()
+        first = next(iter(self.sources), self.dataset.name if self.dataset else "model")
+        path = Path(first).expanduser().resolve()
         return (path.name if path.is_dir() else path.name.split(".")[0]).lstrip(".") or "model"

@@ -1,10 +1,28 @@
 """Built-in datasets."""
 
+from functools import partial
 from pathlib import Path
 
 from zoo.hookspecs import hookimpl
 from zoo.protocols import DatasetSpec, lazy
-from zoo_plugins.datasets.options import FolderOptions, ListOptions, PointsOptions, TableOptions
+from zoo_plugins.datasets.options import (
+    ExportOptions,
+    FolderOptions,
+    ListOptions,
+    PointsOptions,
+    TableOptions,
+)
+
+_EXPORTS = {
+    "roboflow": "Roboflow's _classes.csv",
+    "coco": "COCO JSON",
+    "cvat": "CVAT's XML for images",
+    "label_studio": "Label Studio's JSON, JSON-MIN or CSV",
+    "createml": "Create ML JSON",
+    "voc": "Pascal VOC XML",
+    "yolo": "YOLO text files",
+    "huggingface": "Hugging Face's metadata.jsonl or Parquet",
+}
 
 
 @hookimpl
@@ -50,10 +68,18 @@ def zoo_datasets() -> list[DatasetSpec]:
             summary="Two features and two classes, for logistic regression (generated)",
         ),
         DatasetSpec(
+            "export",
+            lazy(f"{__name__}.exports.reader:read_any"),
+            lazy(f"{__name__}.exports.reader:accepts_any"),
+            options=ExportOptions,
+            summary="A labelling tool's export, in whichever format its content shows",
+        ),
+        DatasetSpec(
             "folder",
             lazy(f"{__name__}.folders.folder:read"),
             Path.is_dir,
             options=FolderOptions,
+            general=True,
             summary="A folder for each class, with or without train, valid and test folders",
         ),
         DatasetSpec(
@@ -61,6 +87,7 @@ def zoo_datasets() -> list[DatasetSpec]:
             lazy(f"{__name__}.folders.archive:read"),
             lazy("zoo.data.sources.archives:is_archive"),
             options=FolderOptions,
+            general=True,
             summary="Such a folder in a .zip, .tgz or .tar file",
         ),
         DatasetSpec(
@@ -68,6 +95,7 @@ def zoo_datasets() -> list[DatasetSpec]:
             lazy(f"{__name__}.lists.listed:read"),
             lazy(f"{__name__}.lists.listed:accepts"),
             options=ListOptions,
+            general=True,
             summary="A text or CSV file of pictures' paths and labels",
         ),
         DatasetSpec(
@@ -75,6 +103,17 @@ def zoo_datasets() -> list[DatasetSpec]:
             lazy(f"{__name__}.lists.table:read"),
             lazy("zoo.data.sources.sheets:is_sheet"),
             options=TableOptions,
+            general=True,
             summary="A CSV file of numbers, with a label column",
+        ),
+        *(
+            DatasetSpec(
+                name,
+                partial(lazy(f"{__name__}.exports.reader:read"), name),
+                partial(lazy(f"{__name__}.exports.reader:accepts"), name),
+                options=ExportOptions,
+                summary=f"An export in {title}",
+            )
+            for name, title in _EXPORTS.items()
         ),
     ]

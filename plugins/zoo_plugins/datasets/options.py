@@ -12,7 +12,7 @@ from zoo.errors import UsageError
 from zoo.options import Options
 
 # These answer a question that the data raised.
-_ANSWERS = ("labels", "layout", "lone", "masks", "na", "spellings", "strays")
+_ANSWERS = ("crops", "labels", "layout", "lone", "masks", "na", "spellings", "strays")
 _OF_THE_RUN = ("task", "inputs")
 """These hints are no options: the task, or each column's, and the columns of a network's further inputs."""
 
@@ -118,6 +118,31 @@ class FolderOptions(TableOptions):
         if groups != 1:
             raise ValueError(r"needs one group, around the class, as in '(.+)_\d+'")
         return pattern
+
+
+class ExportOptions(ListOptions):
+    """An export's labels may lie in columns, so it takes a list's options too."""
+
+    reader: ClassVar[str] = "export"
+
+    crops: bool | None = None
+    """Whether classification learns the boxes, cut out, or the whole pictures."""
+
+    _like: tuple[Mapping[str, Any], Mapping[str, str]] = PrivateAttr(default=({}, {}))
+
+    def following(self, like: Mapping[str, Any], decimal_marks: Mapping[str, str]) -> Self:
+        options = super().following(like, decimal_marks)
+        options._like = like, decimal_marks
+        return options
+
+    @property
+    def models_reader(self) -> str | None:
+        """The name of the plugin that read the model's own data."""
+        return self._like[0].get("name")
+
+    def for_folder(self) -> FolderOptions:
+        """These options, for data that turns out to be an ordinary folder or list."""
+        return FolderOptions(**self.model_dump(exclude={"crops"}, exclude_none=True)).following(*self._like)
 
 
 class PointsOptions(Options):

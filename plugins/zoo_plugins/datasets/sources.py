@@ -8,7 +8,7 @@ from pathlib import Path
 from zoo.data.samples import Dataset, Skipped
 from zoo.data.sources.archives import is_archive, unpacked
 from zoo.data.sources.walking import Folder, is_junk
-from zoo.errors import UsageError, ZooError
+from zoo.errors import NoColumns, UsageError, ZooError
 from zoo_plugins.datasets.options import FolderOptions
 
 
@@ -34,8 +34,8 @@ def _unpacked(path: Path, options: FolderOptions) -> tuple[Folder, list[Skipped]
     return unpacked(path, options.encoding)
 
 
-def no_columns(folder: Folder) -> UsageError:
-    return UsageError(
+def no_columns(folder: Folder) -> NoColumns:
+    return NoColumns(
         f"{folder} holds no list or table, so it has no column to name. Leave out `--label` and `split`."
     )
 

@@ -91,9 +91,17 @@ def exported_versions(samples: Sequence[Sample]) -> list[list[int]]:
     """The files that Roboflow made of one picture, as in `x_jpg.rf.HASH.jpg`. Many with one name are not."""
     stems = (_file_name(sample).partition(".rf.") for sample in samples)
     keys = (
-        (stem, sample.label) if mark else None for (stem, mark, _), sample in zip(stems, samples, strict=True)
+        (stem, sample.label) if mark and not sample.cut_from else None
+        for (stem, mark, _), sample in zip(stems, samples, strict=True)
     )
     return [members for members in sharing(keys) if len(members) <= _MOST_VERSIONS]
+
+
+def of_one_picture(samples: Sequence[Sample], digests: Sequence[bytes]) -> list[list[int]]:
+    """The crops of each picture, with the picture itself if it is a sample too."""
+    cut = {sample.cut_from for sample in samples}
+    wholes = (sample.cut_from or digest for sample, digest in zip(samples, digests, strict=True))
+    return sharing(whole if whole in cut else None for whole in wholes)
 
 
 def bursts(

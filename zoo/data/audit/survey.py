@@ -9,7 +9,14 @@ from typing import TypeAlias
 import numpy as np
 
 from zoo.cache import Store
-from zoo.data.audit.groups import bursts, exported_versions, named_groups, rows_are_distinctive, sharing
+from zoo.data.audit.groups import (
+    bursts,
+    exported_versions,
+    named_groups,
+    of_one_picture,
+    rows_are_distinctive,
+    sharing,
+)
 from zoo.data.audit.scanning import Scan, look_alikes, opencv_on_one_thread, scan
 from zoo.data.audit.settling import settled_decoding
 from zoo.data.audit.signatures import Signatures, content_digest
@@ -93,6 +100,8 @@ def survey_pictures(
 
     signatures, place = scanned.signatures, {index: position for position, index in enumerate(readable)}
     named = [[place[index] for index in members if index in place] for members in named]
+    if crops := of_one_picture(samples, scanned.digests):
+        named = _joined(len(samples), [*named, *crops])
     shots = bursts(dataset.train, signatures, scanned.digests)
     if len(paged := np.flatnonzero(signatures["traits"] & Trait.PAGES)):
         names = some([samples[index].id for index in paged], 3)
@@ -141,7 +150,9 @@ def _survey(
         conflicts=[same for same in of(copies) if len({sample.label for sample in same}) > 1],
         related=of(versions),
         leaks=of(members for members in alike if len({splits[index] for index in members}) > 1),
-        grouping=_phrase(mere_copies, versions, whole_bursts, stretches, named),
+        grouping=_phrase(
+            mere_copies, versions, whole_bursts, stretches, named, of_crops=any(s.cut_from for s in samples)
+        ),
         _linked=of(_joined(len(samples), [*alike, *named])),
         _digests=dict(zip(map(_identity, samples), digests, strict=True)),
     )
@@ -206,13 +217,13 @@ def _typical_size(signatures: Signatures) -> tuple[int, int]:
     return round(width), round(height)
 
 
-def _phrase(*kinds: list[list[int]]) -> str:
+def _phrase(*kinds: list[list[int]], of_crops: bool) -> str:
     nouns = [
         ("set of copies", "sets of copies"),
         ("set of related pictures", "sets of related pictures"),
         ("burst", "bursts"),
         ("stretch of an unbroken run", "stretches of unbroken runs"),
-        ("named group", "named groups"),
+        ("group of crops", "groups of crops") if of_crops else ("named group", "named groups"),
     ]
     counts = [sum(len(members) > 1 for members in sets) for sets in kinds]
     parts = [counted(count, *noun) for count, noun in zip(counts, nouns, strict=True) if count]

@@ -39,6 +39,8 @@ TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+MIRRORED_ACROSS, MIRRORED_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)
+"""The orientations that reverse the upright picture's columns, and its rows. From 5 on, the axes swap first."""
 
 
 class Unreadable(ZooError):
@@ -144,6 +146,26 @@ def read(
 
 
 @contextmanager
+def whole_values(path: Path) -> Iterator[tuple[NDArray[Any], int, Trait]]:
+    """A file's upright `[height, width, bands]` values, its EXIF orientation and its traits.
+
+    An ordinary picture's are as `decode` gives them. Deep values and further bands are as they are stored.
+    """
+    request = _Request(Decoding(), None, audit=False, upright=True)
+    with ExitStack() as stack:
+        with reading(path):
+            loaded = stack.enter_context(_load_file(stack.enter_context(path.open("rb")), request))
+            orientation = request.orientation(loaded.exif)
+            if isinstance(loaded.pixels, Image.Image):
+                values, traits = np.asarray(_finish(loaded, request).image), Trait(0)
+            else:
+                values = loaded.pixels.swapaxes(0, 1) if orientation >= 5 else loaded.pixels
+                values = values[:, ::-1] if orientation in MIRRORED_ACROSS else values
+                values, traits = values[::-1] if orientation in MIRRORED_DOWN else values, loaded.traits
+        yield values, orientation, traits
+
+
+@contextmanager
 def reading(source: Decodable) -> Iterator[None]:
     """Turn whatever reading `source` raises into `Unreadable`. Decoders raise errors of every type."""
     try:
@@ -217,6 +239,13 @@ def _from_tiff(stored_tiff: tiff.Tiff, values: NDArray[Any], decoding: Decoding)
 
 
 def _read_file(file: IO[bytes], request: _Request) -> Picture:
+    with _load_file(file, request) as loaded:
+        return _finish(loaded, request)
+
+
+@contextmanager
+def _load_file(file: IO[bytes], request: _Request) -> Iterator[_Loaded]:
+    """The pixels count against the memory that all threads share until the block ends."""
     decoding = request.decoding
     page, stored_tiff = decoding.page and decoding.page - 1, None
     if file.read(4) in tiff.SIGNATURES:
@@ -230,7 +259,8 @@ def _read_file(file: IO[bytes], request: _Request) -> Picture:
             if stored_tiff.values is not None:
                 loaded = _from_tiff(stored_tiff, stored_tiff.values, decoding)
                 loaded.traits |= _page_trait(stored_tiff.pages, decoding)
-                return _finish(loaded, request)
+                yield loaded
+                return
     image = formats.open_picture(file)
     traits = _page_trait(stored_tiff.pages if stored_tiff else formats.frames(image), decoding)
     if page:
@@ -254,7 +284,7 @@ def _read_file(file: IO[bytes], request: _Request) -> Picture:
             traits | Trait.DEEP_COLOUR * (deep is not None) | Trait.HEIF * (image.format == "HEIF")
         )
         loaded.drafted = (stored, reduction) if reduction > 1 else None
-        return _finish(loaded, request)
+        yield loaded
 
 
 def _page_trait(pages: int, decoding: Decoding) -> Trait:
@@ -293,8 +323,8 @@ def _finish(loaded: _Loaded, request: _Request) -> Picture:
     image.info = {}
     size = turned((width, height), orientation)
     filled = size[0] / reduction, size[1] / reduction
-    left = image.width - filled[0] if orientation in (2, 3, 6, 7) else 0
-    top = image.height - filled[1] if orientation in (3, 4, 7, 8) else 0
+    left = image.width - filled[0] if orientation in MIRRORED_ACROSS else 0
+    top = image.height - filled[1] if orientation in MIRRORED_DOWN else 0
     box = (left, top, left + filled[0], top + filled[1])
     return Picture(image, size, box, extent, loaded.coarseness, orientation, loaded.exif, traits)
 

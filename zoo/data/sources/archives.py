@@ -1,6 +1,5 @@
 """Unpacks zip and tar archives, within limits and never outside their folder."""
 
-import hashlib
 import json
 import lzma
 import re
@@ -15,7 +14,7 @@ from pathlib import Path
 from bs4.dammit import UnicodeDammit
 
 from zoo.data.samples import Skipped
-from zoo.data.sources.store import stored
+from zoo.data.sources.store import stored_for
 from zoo.data.sources.walking import Folder
 from zoo.errors import UsageError, ZooError
 from zoo.progress import bar
@@ -39,8 +38,6 @@ def is_archive(path: Path) -> bool:
 
 def unpacked(archive: Path, encoding: str | None = None) -> tuple[Folder, list[Skipped]]:
     """An archive's contents, unpacked into the cache once, and the members that could not be written."""
-    facts = archive.stat()
-    identity = (archive.resolve(), facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, encoding)
     # The archive's name is kept, because `test.zip` means what a folder called `test` does.
     name = archive.name.lstrip(".").partition(".")[0]
 
@@ -48,7 +45,7 @@ def unpacked(archive: Path, encoding: str | None = None) -> tuple[Folder, list[S
         left_out = unpack(archive, folder / name, encoding)
         (folder / "skipped.json").write_text(json.dumps(left_out), encoding="ascii")
 
-    folder = stored(f"archive-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}", fill)
+    folder = stored_for(archive, "archive", fill, encoding)
     root = Folder(folder / name, str(archive))
     left_out = json.loads((folder / "skipped.json").read_bytes())
     return root, [Skipped(root.show(member), reason) for member, reason in left_out]

@@ -67,6 +67,12 @@ def split_of(name: str) -> str | None:
     return match.lastgroup if match else None
 
 
+def split_within(name: str) -> str | None:
+    """The split that one word of a name gives, as in `instances_val2017.json` and `train-00000-of-00002`."""
+    splits = set(map(split_of, words(name))) - {None, "unlabelled"}
+    return splits.pop() if len(splits) == 1 else None
+
+
 def settle_eval(split: str, present: set[str]) -> str:
     """An `eval` split is the test split, or the validation split where a test split lies beside it."""
     if split != "eval":

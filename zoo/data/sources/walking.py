@@ -117,7 +117,7 @@ class Folder:
     def _sort(self, entry: os.DirEntry[str], contents: Contents) -> None:
         if entry.is_dir():
             child = self.child(entry.name, linked=entry.is_symlink())
-            if not (child.linked and self._lies_under(child.real)) and not _is_output(child.path):
+            if not (child.linked and self._lies_under(child.real)) and not is_output(child.path):
                 contents.folders.append(child)
         elif not entry.is_file():
             entry.stat()  # Raises for a broken link. The rest are pipes and devices, which block if opened.
@@ -132,7 +132,8 @@ class Folder:
         return self.real.is_relative_to(target) or bool(self.parent and self.parent._lies_under(target))
 
 
-def _is_output(path: Path) -> bool:
+def is_output(path: Path) -> bool:
+    """Whether a folder is a model's, or holds earlier runs."""
     if path.name == "runs" and any(path.glob(f"*/{MANIFEST_FILE}")):
         return True
     return os.path.isfile(path / MANIFEST_FILE)  # noqa: PTH113 - never raises for a folder that is closed to us

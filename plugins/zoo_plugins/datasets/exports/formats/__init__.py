@@ -1,0 +1,1 @@
+"""A module for each format. Each turns its files into entries, and looks at no picture."""
