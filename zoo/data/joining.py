@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.data.feedback.provenance import is_unchecked
 from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.labels import normalised
 from zoo.data.sources.names import settle_eval, split_of, split_within
@@ -32,19 +33,18 @@ def joined(sources: Sequence[Part], task: Tasks | None) -> Dataset:
         status(f"{name}: {sizes or 'no labelled samples'}, read as {own.reader['name']!r}.")
     datasets = [source.dataset for source in sources]
     splits = [[sample for own in datasets for sample in own.splits[split]] for split in datasets[0].splits]
-    train, valid, test = (_once(split, set()) for split in splits)
+    train, valid, test = map(_once, splits)
     if repeats := sum(map(len, splits)) - len(train) - len(valid) - len(test):
         notice(f"Counted once: {counted(repeats, 'picture')} that several sources give with the same label.")
-    labelled: set[tuple[Hashable, str | None]] = {
-        (_place(sample), None) for sample in (*train, *valid, *test)
-    }
+    unlabelled = _once([sample for own in datasets for sample in own.unlabelled])
+    labelled = set(map(_place, (*train, *valid, *test))) if unlabelled else set()
     reader: dict[str, Any] = {key: value for own in reversed(datasets) for key, value in own.reader.items()}
     dataset = normalised(
         Dataset(
             train,
             valid,
             test,
-            _once([sample for own in datasets for sample in own.unlabelled], labelled),
+            [sample for sample in unlabelled if _place(sample) not in labelled],
             list(dict.fromkeys(item for own in datasets for item in own.skipped)),
             columns=datasets[0].columns,
             decimal_marks={
@@ -62,14 +62,12 @@ def _place(sample: Sample) -> Hashable:
     return sample.source.resolve() if isinstance(sample.source, Path) else sample
 
 
-def _once(samples: Sequence[Sample], met: set[tuple[Hashable, str | None]]) -> list[Sample]:
-    """Without those whose file and label were met before."""
-    kept = []
+def _once(samples: Sequence[Sample]) -> list[Sample]:
+    """Without those whose file and label were met before. A model's answer never takes a person's place."""
+    kept: dict[Hashable, Sample] = {}
     for sample in samples:
-        if (key := (_place(sample), sample.label)) not in met:
-            met.add(key)
-            kept.append(sample)
-    return kept
+        kept.setdefault((_place(sample), sample.label, is_unchecked(sample)), sample)
+    return list(kept.values())
 
 
 def _in_named_splits(sources: Sequence[Part]) -> Sequence[Part]:

@@ -91,6 +91,13 @@ def zoo_datasets() -> list[DatasetSpec]:
             summary="Such a folder in a .zip, .tgz or .tar file",
         ),
         DatasetSpec(
+            "answers",
+            lazy(f"{__name__}.answers:read"),
+            lazy(f"{__name__}.answers:accepts"),
+            options=ListOptions,
+            summary="The file of `zoo predict --csv`, whose labels are the model's until they are checked",
+        ),
+        DatasetSpec(
             "list",
             lazy(f"{__name__}.lists.listed:read"),
             lazy(f"{__name__}.lists.listed:accepts"),

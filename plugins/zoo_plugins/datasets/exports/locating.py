@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import platformdirs
@@ -20,11 +21,12 @@ from zoo.errors import UsageError
 from zoo.text import some
 from zoo_plugins.datasets.exports.entries import Entry, Picture, folder_split
 
+_MASKS = re.compile("mask|segmentation|annot|label")
 _UPLOAD = re.compile(r".*/data/upload/((?:\d+/)?\w[\w.-]*)")
 
 
 class NoPictures(UsageError):
-    """None of an export's pictures is there."""
+    """None of an export's pictures can be had."""
 
 
 @dataclass(eq=False)
@@ -44,19 +46,43 @@ class PictureIndex:
 
     def __init__(self, root: Folder) -> None:
         self.root = root
-        self.places = [
-            _Place(folder, folder_split(folder, root), _parts(str(folder.path.absolute())))
-            for folder in Walk([root]).folders(root)
+
+    @cached_property
+    def _places(self) -> list[_Place]:
+        return [
+            _Place(folder, folder_split(folder, self.root), _parts(str(folder.path.absolute())))
+            for folder in Walk([self.root]).folders(self.root)
             if folder.contents.pictures
         ]
-        self._by_name: dict[str, list[tuple[_Place, str]]] = defaultdict(list)
-        for place in self.places:
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[tuple[_Place, str]]]:
+        """By the name with its suffix, and without."""
+        by_name = defaultdict(list)
+        for place in self._places:
             for name in place.folder.contents.pictures:
                 loose = _loose(name)
                 for key in {loose, loose.rpartition(".")[0] if has_picture_suffix(name) else loose}:
-                    self._by_name[key].append((place, name))
-        self._splits = {place.split for place in self.places}
-        self._folder_names = {place.parts[-1] for place in self.places if place.parts}
+                    by_name[key].append((place, name))
+        return by_name
+
+    @cached_property
+    def _splits(self) -> set[str | None]:
+        return {place.split for place in self._places}
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        return {place.parts[-1] for place in self._places if place.parts}
+
+    def unlisted(self, entries: Sequence[Entry]) -> list[Picture]:
+        """The pictures that lie among an export's own, and that it does not mention."""
+        listed = {entry.picture.path for entry in entries if entry.picture}
+        folders = {
+            folder for folder in {path.parent for path in listed} if folder.is_relative_to(self.root.path)
+        }
+        places = [place for place in self._places if place.folder.path in folders] if folders else []
+        pictures = (place.picture(name) for place in places for name in place.folder.contents.pictures)
+        return [picture for picture in pictures if picture.path not in listed]
 
     def find(self, entry: Entry) -> list[tuple[Picture, str | None]]:
         """The pictures that fit best, each with its folder's split. Several fit if the export is ambiguous."""
@@ -71,18 +97,9 @@ class PictureIndex:
             ]
             if len(fits) > 1:
                 home = _parts(str(entry.file.folder.path.absolute()))
-                ranks = [
-                    (
-                        _shared(folders[::-1], place.parts[::-1]),
-                        place.split == split,
-                        _shared(home, place.parts),
-                        place.parts == home + folders,
-                        name in (own, own.rpartition(".")[0]),
-                        not _MASKS.search(place.parts[-1] if place.parts else ""),
-                    )
-                    for place, own in fits
-                ]
-                fits = [fit for fit, rank in zip(fits, ranks, strict=True) if rank == max(ranks)]
+                ranks = [_rank(place, own, folders, name, home, split) for place, own in fits]
+                best = max(ranks)
+                fits = [fit for fit, rank in zip(fits, ranks, strict=True) if rank == best]
             if fits:
                 return [(place.picture(own), place.split) for place, own in fits]
         return []
@@ -95,7 +112,18 @@ class PictureIndex:
         return bool(split and place.split and split != place.split and split in self._splits) and not is_named
 
 
-_MASKS = re.compile("mask|segmentation|annot|label")
+def _rank(
+    place: _Place, own: str, folders: list[str], name: str, home: list[str], split: str | None
+) -> tuple[int, ...]:
+    """How well the picture `own` fits the path that a file in `home` gives as `folders` and `name`."""
+    return (
+        _shared(folders[::-1], place.parts[::-1]),
+        split is not None and place.split == split,
+        _shared(home, place.parts),
+        place.parts == home + folders,
+        name in (own, own.rpartition(".")[0]),
+        not _MASKS.search(place.parts[-1] if place.parts else ""),
+    )
 
 
 def located(entries: Sequence[Entry], index: PictureIndex, title: str) -> tuple[list[Entry], list[Skipped]]:

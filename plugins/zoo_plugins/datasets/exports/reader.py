@@ -12,7 +12,7 @@ from zoo.data.sources.names import split_of
 from zoo.data.sources.walking import Folder
 from zoo.errors import UsageError, ZooError
 from zoo.progress import notice
-from zoo_plugins.datasets.exports.entries import Entry, Export, File, Format
+from zoo_plugins.datasets.exports.entries import Export, File, Format
 from zoo_plugins.datasets.exports.labelling import Labeller
 from zoo_plugins.datasets.exports.locating import NoPictures, PictureIndex, located
 from zoo_plugins.datasets.exports.parsing import Damage
@@ -50,53 +50,62 @@ def read(name: str | None, options: ExportOptions, path: Path | None) -> Dataset
     """With no format's name, class folders or a list that also label the pictures are given their due."""
     if path is None:
         raise UsageError("Give the export to read, as in `zoo train export.zip`.")
-    if path.is_dir() or is_archive(path):
+    return _read(name, options, path)
+
+
+def _read(name: str | None, options: ExportOptions, path: Path) -> Dataset:
+    home = path if path.is_dir() else path.parent
+    if is_archive(path) or (home is path and not _lies_apart(home)):
         return read_either(
-            path, lambda root: _Reading(root, path, options).dataset(name), options.for_folder()
+            path, lambda root: _Reading(root, root.path, path, options).dataset(name), options.for_folder()
         )
-    return _read_file(name, options, path)
+    if not _lies_apart(home):
+        return _Reading(Folder.at(home), path, path, options).dataset(name)
+    if home.name in ("", ".."):  # The folder above it has no name yet.
+        return _read(name, options, home.resolve() / path.relative_to(home))
+    return _Reading(Folder.at(home.parent), path, path, options).dataset(name)
 
 
-def _read_file(name: str | None, options: ExportOptions, path: Path) -> Dataset:
-    if path.parent.name in ("", "..") and _lies_apart(Folder.at(path.parent)):
-        path = path.parent.resolve() / path.name  # The folder above has no name yet.
-    home = Folder.at(path.parent)
-    return _Reading(Folder.at(path.parent.parent) if _lies_apart(home) else home, path, options).dataset(name)
-
-
-def _lies_apart(folder: Folder) -> bool:
+def _lies_apart(path: Path) -> bool:
     """Whether a folder is one like `annotations/`, whose pictures lie beside it."""
+    folder = Folder.at(path)
     return bool(_OF_ANNOTATIONS.fullmatch(folder.name) or split_of(folder.name)) and not folder.has_pictures
 
 
 class _Reading:
-    def __init__(self, root: Folder, given: Path, options: ExportOptions) -> None:
-        self._root, self._given, self._options = root, given, options
-        self._is_file = not (given.is_dir() or is_archive(given))
+    """The pictures are under `root`, and the annotations at `place`. `given` is the user's path."""
+
+    def __init__(self, root: Folder, place: Path, given: Path, options: ExportOptions) -> None:
+        self._root, self._place, self._given, self._options = root, place, given, options
         self._folders = {root.path: root}
 
     def dataset(self, name: str | None) -> Dataset:
-        found = find_exports(self._given if self._is_file else self._root.path)
+        found, is_file = find_exports(self._place), self._place.is_file()
         if name is None and self._options.models_reader in found:
             name = self._options.models_reader
-        kind = FORMATS[name or next(iter(found), "coco")]
-        if kind.name not in found and not (name and self._is_file):
-            raise UsageError(f"{self._given} holds no {kind.title if name else 'known'} export.")
-        files = list(map(self._file, found.get(kind.name, [self._given])))
-        may_be_ordinary = name is None and not self._is_file
+        if not (name in found if name else found) and not (name and is_file):
+            raise UsageError(f"{self._given} holds no {FORMATS[name].title if name else 'known'} export.")
+        kind, may_be_ordinary = FORMATS[name or next(iter(found))], name is None and not is_file
         try:
-            export = kind.read(files, self._root)
+            export = kind.read(list(map(self._file, found.get(kind.name, [self._place]))), self._root)
             if kind.name == "roboflow":
                 return self._as_lists(kind, export.answers)
             index = PictureIndex(self._root)
             entries, skipped = located(export.entries, index, kind.title)
         except Damage as damage:
-            raise UsageError(f"The {kind.title} export is damaged at {damage}.") from None
-        except NoPictures:
-            if may_be_ordinary and has_class_folders(self._root):
-                return self._as_ordinary(self._options)
+            way = " To learn the folders' names, give `--dataset folder`." * (
+                may_be_ordinary and has_class_folders(self._root)
+            )
+            raise UsageError(f"The {kind.title} export is damaged at {damage}.{way}") from None
+        except NoPictures as error:
+            if may_be_ordinary:
+                return self._despite(error)
             raise
-        if may_be_ordinary and labelled_otherwise(self._root, entries, kind, self._options):
+        if (
+            may_be_ordinary
+            and self._place == self._root.path
+            and labelled_otherwise(self._root, entries, kind, self._options)
+        ):
             return self._as_ordinary(self._options)
         if name is None and (others := [other for other in found if other != kind.name]):
             notice(
@@ -104,13 +113,22 @@ class _Reading:
                 f"`--dataset {others[0]}`."
             )
         dataset = Labeller(Export(entries, export.answers), kind, str(self._given), self._options).dataset()
-        unlisted = [] if dataset.reader.get("crops") else _unlisted(index, entries)
+        unlisted = [] if dataset.reader.get("crops") else index.unlisted(entries)
         return replace(
             dataset,
-            unlabelled=[*dataset.unlabelled, *unlisted],
+            unlabelled=[*dataset.unlabelled, *(Sample(*picture, None) for picture in unlisted)],
             skipped=[*skipped, *dataset.skipped],
             reader={**self._options.answers(), **dataset.reader, "name": kind.name},
         )
+
+    def _despite(self, error: NoPictures) -> Dataset:
+        """A file that only looks like an export must not stop a folder that can be read without it."""
+        try:
+            dataset = self._as_ordinary(self._options)
+        except UsageError:
+            raise error from None
+        notice(f"{self._given} is read without its annotations. {error}")
+        return dataset
 
     def _file(self, path: Path) -> File:
         return File(self._folder(path.parent), path.name)
@@ -132,22 +150,9 @@ class _Reading:
         return replace(dataset, reader={**dataset.reader, "name": kind.name})
 
     def _as_ordinary(self, options: ExportOptions) -> Dataset:
-        if self._is_file:
-            return listed.read(options.for_folder(), self._given)
-        dataset = read_folder(self._root, options.for_folder())
+        if self._place.is_file():
+            return listed.read(options.for_folder(), self._place)
+        dataset = read_folder(self._folder(self._place), options.for_folder())
         return replace(
             dataset, reader={**dataset.reader, "name": "folder" if self._given.is_dir() else "archive"}
         )
-
-
-def _unlisted(index: PictureIndex, entries: Sequence[Entry]) -> list[Sample]:
-    """The pictures that lie among the export's own, and that it does not mention."""
-    listed_paths = {entry.picture.path for entry in entries if entry.picture}
-    folders = {path.parent for path in listed_paths}
-    pictures = (
-        place.picture(name)
-        for place in index.places
-        if place.folder.path in folders
-        for name in place.folder.contents.pictures
-    )
-    return [Sample(*picture, None) for picture in pictures if picture.path not in listed_paths]

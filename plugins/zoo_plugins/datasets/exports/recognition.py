@@ -40,6 +40,8 @@ def find_exports(path: Path) -> Found:
     """In a folder, or in the one file. YOLO's settings stand for the folder that they lie in."""
     if is_yolo_settings(path):
         return {name: files for name, files in find_exports(path.parent).items() if name == yolo.FORMAT.name}
+    if path.suffix.lower() == ".txt" and not path.is_dir():  # One such file is a table, not YOLO's labels.
+        return {}
     found: Found = defaultdict(list)
     for files in _kinds(path) if path.is_dir() else [[path]]:
         tried = files[:: len(files) // _TRIED + 1]

@@ -155,7 +155,8 @@ def _of_row(file: File, place: str, row: Mapping[str, Any], controls: dict[str, 
         if any(not _GEOMETRY.isdisjoint(part) for part in parts):
             regions += [(column, part) for part in parts]
         elif parts and (cell := _cell_of(parts[0])) is not None:
-            _add_answer(entry, column, cell, controls)
+            # One choice is written as plain text, like the task's own data, so any such column may be a rival.
+            _add_answer(entry, column, cell, controls if column in _USUAL_CONTROLS else {})
         elif column in _USUAL_CONTROLS and value and isinstance(value, str):
             _add_answer(entry, column, (value,), controls)
         else:

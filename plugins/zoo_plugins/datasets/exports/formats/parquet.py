@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from zoo.data.sources.store import stored_for
-from zoo.errors import ZooError
 from zoo.progress import bar
 from zoo_plugins.datasets.exports.entries import File, Picture
 from zoo_plugins.datasets.exports.locating import NoPictures
@@ -21,7 +20,7 @@ def read_parquet(file: File) -> tuple[list[tuple[str, dict[str, Any]]], list[str
         import pyarrow
         from pyarrow import parquet
     except ImportError:
-        raise ZooError(
+        raise NoPictures(
             f"{file} is a Parquet file. To read it, run `pip install 'zoograft[parquet]'`."
         ) from None
     # pyarrow would take some paths for addresses, so it is given the open file.
