@@ -54,6 +54,14 @@ def test_what_has_a_label_is_not_asked_again(home, corrections):
     assert zoo.review("model", "new", corrections=file).unlabelled.count(str(Path("new/labelled.png"))) == 0
 
 
+def test_a_slip_in_a_review_is_asked_about_once(home, corrections, tiny):
+    for name, decision, count in (("slip", {}, 1), ("kept", {"was": ["blue"]}, 0)):
+        file = corrections("c.json", {"new/red-1-0.png": {"label": "blue", **decision}})
+        model = zoo.train("photos", name, backbone=tiny, corrections=file)
+        assert names(zoo.review(model, "photos").suspects) == ["red-1-0.png"] * count
+        assert len(model.metrics["audit"]["suspect_labels"]) == count
+
+
 def test_a_models_answers_are_unlabelled(home):
     zoo.predict("model", "new", sort_into="sorted", min_confidence=0.97)
     assert names(zoo.review("model", "sorted").unlabelled) == names(Path("new").iterdir())

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from zoo.data.feedback.contents import hashes_among, sha256_of, size_of
 from zoo.data.feedback.corrections import Correction, read_corrections
-from zoo.data.feedback.provenance import PICKED, is_unchecked, labelled_by
+from zoo.data.feedback.provenance import PICKED, is_unchecked, labelled_by, settled
 from zoo.data.samples import Dataset, Sample, Target
 from zoo.data.sources.labels import SPELLINGS, respelt
 from zoo.data.sources.names import class_name, meaning
@@ -65,9 +65,10 @@ def correction_files(recipe: Recipe) -> list[str]:
 
 
 def pictures_of(corrections: Mapping[str, Correction], recipe: Recipe) -> list[Sample]:
-    """Those that the corrections label, as far as they can be found."""
+    """The pictures that the corrections label, with those labels, as far as they can be found."""
     kept = {key: correction for key, correction in corrections.items() if not correction.leave_out}
-    return [Sample(str(path), path, None) for path in _located(kept, recipe).values()]
+    found = _located(kept, recipe)
+    return [Sample(str(path), path, None).with_targets(kept[key].targets) for key, path in found.items()]
 
 
 def _located(corrections: Mapping[str, Correction], recipe: Recipe) -> dict[str, Path]:
@@ -181,7 +182,7 @@ class _Correcting:
             if lacking := [column for column in self._columns if column not in targets]:
                 raise UsageError(f"The corrections give {some(list(targets))}, and not {some(lacking)}.")
             targets = {column: targets[column] for column in self._columns}
-        sample = sample.with_targets(targets)
+        sample = (settled(sample) if correction.was else sample).with_targets(targets)
         if correction.picked:
             return labelled_by(sample, PICKED)
         return labelled_by(sample) if is_unchecked(sample) else sample

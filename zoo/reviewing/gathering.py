@@ -37,7 +37,7 @@ class Material:
     unlabelled: list[Sample]
     """Nobody has labelled them or an exact copy. A model's answer is no label."""
     labelled: list[Sample]
-    """Those that no correction has settled."""
+    """With those that an earlier review labelled, and without those that one has looked at again."""
     learnt: list[Sample]
     """Some of the model's own labelled pictures."""
     corrections: dict[str, Correction]
@@ -71,26 +71,27 @@ def gather(
         {*earlier, *(hashes[sample] for sample in (*labelled, *known))},
         _in_record(file, own_data),
     )
-    unlabelled = {hashes[sample]: sample for sample in reversed(pool) if hashes[sample]}
+    unlabelled: dict[str, Sample] = {}
+    for sample in pool:
+        key = hashes[sample]
+        if key and key not in taken and (is_unchecked(sample) or short(bytes.fromhex(key)) not in in_record):
+            unlabelled.setdefault(key, sample)
+    unopened = [Skipped(each.id, "it can't be opened") for each in (*pool, *labelled) if not hashes[each]]
     return Material(
-        [
-            sample
-            for key, sample in reversed(unlabelled.items())
-            if key not in taken and (is_unchecked(sample) or short(bytes.fromhex(key)) not in in_record)
+        unlabelled=list(unlabelled.values()),
+        labelled=[
+            *(
+                each
+                for each in labelled
+                if each.label is not None and hashes[each] and hashes[each] not in earlier
+            ),
+            *(each for each in added if hashes[each] and not earlier[hashes[each]].was),
         ],
-        [
-            each
-            for each in labelled
-            if each.label is not None and hashes[each] and hashes[each] not in earlier
-        ],
-        [sample for sample in learnt if hashes[sample]],
-        earlier,
-        {hashes[sample] for sample in pool}.intersection(earlier),
-        hashes,
-        [
-            *(item for dataset in datasets for item in dataset.skipped),
-            *(Skipped(each.id, "it can't be opened") for each in (*pool, *labelled) if not hashes[each]),
-        ],
+        learnt=[sample for sample in learnt if hashes[sample]],
+        corrections=earlier,
+        settled={hashes[sample] for sample in pool}.intersection(earlier),
+        hashes=hashes,
+        skipped=[*(item for dataset in datasets for item in dataset.skipped), *unopened],
     )
 
 

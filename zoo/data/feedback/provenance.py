@@ -11,6 +11,7 @@ MODEL = "model"
 PICKED = "person, on a hard picture"
 """A person's label for a picture that was picked because a model was unsure or wrong. Those are no fair sample."""
 _PERSON = "person"
+_SECOND_LOOK = "(looked at again)"
 _COLUMNS_OF_ANSWERS = ({"unknown", "error"}, {"anomalous", "score", "error"})
 
 
@@ -34,6 +35,15 @@ def can_measure(sample: Sample) -> bool:
 def may_be_echoed(sample: Sample) -> bool:
     """Whether the model that gave the unchecked answers may have learnt this label. A checked answer came later."""
     return LABELLED_BY not in (sample.fields or {}) or is_picked(sample)
+
+
+def is_settled(sample: Sample) -> bool:
+    """Whether a person has kept or changed the label after it was called suspect, so that it need not be again."""
+    return _SECOND_LOOK in (sample.fields or {})
+
+
+def settled(sample: Sample) -> Sample:
+    return replace(sample, fields={**(sample.fields or {}), _SECOND_LOOK: ""})
 
 
 def labelled_by(sample: Sample, origin: str = _PERSON) -> Sample:

@@ -30,7 +30,7 @@ function store() {
 
 const decisionOf = question => work.decisions[question.sha256];
 const labelOf = question => decisionOf(question)?.[field] ?? question.given ?? question.suggested;
-const folded = text => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\s_]+/g, " ").trim().toLowerCase();
+const folded = text => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\s_]+|(?<=\p{L})-(?=\p{L})/gu, " ").trim().toLowerCase();
 
 function labelText(label) {
   if (field === "label") return label;
@@ -104,7 +104,7 @@ function corrections() {
   const earlier = data.earlier.map(each => (isComplete && settled.has(each.sha256) ? { ...each, picked: false } : each));
   const own = questions.filter(decisionOf).map(question => {
     const { path, sha256, bytes, was, reason } = question;
-    const picked = reason === "unlabelled" && !data.isFair && !isComplete;
+    const picked = reason === "unlabelled" ? !data.isFair && !isComplete : earlier.some(each => each.sha256 === sha256 && each.picked);
     return { path, sha256, bytes, ...decisionOf(question), was, picked };
   });
   return [...earlier, ...own];

@@ -1,0 +1,49 @@
+"""A model's unchecked answers, learnt beside the labels that they came from."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import zoo
+
+
+def write_noise(folder, count, random):
+    Path(folder).mkdir(parents=True)
+    for number in range(count):
+        Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)).save(
+            f"{folder}/{Path(folder).name}{number}.png"
+        )
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"holdout": 0.5}, {"epochs": 30, "learning_rate": 0.02, "validation": 0.5}]
+)
+def test_an_echo_of_labels_that_mean_nothing_is_no_accuracy(tmp_path, monkeypatch, settings):
+    """The first model knows its 40 labels by heart, and its answers teach them to the second."""
+    monkeypatch.chdir(tmp_path)
+    random, common = np.random.default_rng(0), {"backbone": "identity", "size": 4, "find_related": False}
+    for folder, count in (("photos/a", 20), ("photos/b", 20), ("new", 300)):
+        write_noise(folder, count, random)
+    first = zoo.train("photos", "first", unknown_share=0, l2=1e-3, **common)
+    first.predict("new", sort_into="sorted", min_confidence=0)
+    shutil.copytree("sorted", "photos", dirs_exist_ok=True)
+    second = zoo.train("photos", "second", **common, **settings)
+    assert second.metrics["count"] == (20 if "epochs" in settings else 40) and second.accuracy < 0.7
+    assert np.mean([answer.confidence for answer in second.predict("new")]) < 0.7
+
+
+@pytest.mark.parametrize("task", ["multilabel", "regression", "multitask", "anomaly"])
+def test_each_task_is_measured_on_its_labels_alone(home, models, task):
+    model = models(task)
+    model.predict("new", csv="answers.csv")
+    again = zoo.train(
+        [model.data, "answers.csv"],
+        "again",
+        recipe=model.folder,
+        normal=task == "anomaly" and ["red", "good"] or None,
+    )
+    assert again.metrics["count"] == model.metrics["count"]
+    assert again.metrics["training_samples"] > model.metrics["training_samples"]
