@@ -95,7 +95,7 @@ def models(once, tiny, tmp_path_factory):
         "multilabel": {"label": "tags", "task": "multilabel"},
         "regression": {"label": "level", "task": "regression"},
         "multitask": {"label": ["tags", "level", "colour"]},
-        "anomaly": {"label": "colour", "task": "anomaly", "normal": "red", "backbone": "small-cnn"},
+        "anomaly": {"label": "colour", "task": "anomaly", "normal": "red", "size": 16},
     }
 
     def model(task):

@@ -43,7 +43,7 @@ def test_the_list_reads_from_anywhere_and_keeps_its_first_columns(home, run, rea
 def test_each_task_trains_on_its_answers_and_claims_no_figure(home, models, task, read):
     model = models(task)
     answers = model.predict(["new", "photos"], csv="out/answers.csv")
-    again = zoo.train("out/answers.csv", "again", backbone="tiny")
+    again = zoo.train("out/answers.csv", "again", backbone="tiny", size=16)
     assert (again.task, again.score, again.metrics["count"]) == (task, None, 0)
     assert again.classes == (["good"] if task == "anomaly" else model.classes)
     for sample, answer in zip(read("out/answers.csv").train, answers, strict=True):

@@ -39,11 +39,6 @@ def test_an_echo_of_labels_that_mean_nothing_is_no_accuracy(tmp_path, monkeypatc
 def test_each_task_is_measured_on_its_labels_alone(home, models, task):
     model = models(task)
     model.predict("new", csv="answers.csv")
-    again = zoo.train(
-        [model.data, "answers.csv"],
-        "again",
-        recipe=model.folder,
-        normal=task == "anomaly" and ["red", "good"] or None,
-    )
+    again = zoo.train([model.data, "answers.csv"], "again", recipe=model.folder)
     assert again.metrics["count"] == model.metrics["count"]
     assert again.metrics["training_samples"] > model.metrics["training_samples"]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from zoo.advice.commands import Commands
 from zoo.api.predict import Predictor
@@ -14,6 +14,7 @@ from zoo.errors import UsageError, ZooError
 from zoo.inputs.pictures import Pictures
 from zoo.model_folder.contents import ModelFolder
 from zoo.outputs import Kind, Output
+from zoo.preparation.reading import Paths
 from zoo.preparation.selection import own_recipe
 from zoo.progress import notice, shown
 from zoo.reviewing.forms import form_for
@@ -22,8 +23,6 @@ from zoo.reviewing.page import MARK, review_page
 from zoo.reviewing.questions import answers_for, to_check, to_label
 from zoo.tasks.evaluation import Prediction
 from zoo.text import counted, some
-
-Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)

@@ -94,13 +94,9 @@ def _is_picture_of(correction: Correction, path: Path) -> bool:
 
 def _homes(recipe: Recipe) -> list[Path]:
     """The working folder, those that hold the data and the corrections, and the folders in these."""
-    given = [Path(path).expanduser().absolute() for path in (*sources_of(recipe), *recipe.corrections)]
+    given = [Path(path).expanduser().absolute() for path in (*recipe.sources, *recipe.corrections)]
     homes = list(dict.fromkeys([Path.cwd(), *(path.parent for path in given)]))
     return [*homes, *(folder for home in homes for folder in islice(_subfolders(home), _MOST_SUBFOLDERS))]
-
-
-def sources_of(recipe: Recipe) -> tuple[str, ...]:
-    return (recipe.data,) if isinstance(recipe.data, str) else tuple(recipe.data or ())
 
 
 def _subfolders(folder: Path) -> Iterator[Path]:

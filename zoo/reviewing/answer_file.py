@@ -88,4 +88,5 @@ def _is_earlier(interpreter: Interpreter, path: Path) -> bool:
 
 
 def _text(cell: Cell) -> str:
+    """As the cell is written, but for its case and any apostrophe."""
     return f"{cell:.7g}" if isinstance(cell, float) else str(cell)

@@ -20,14 +20,16 @@ from zoo.data.splits import capped
 from zoo.errors import UsageError, ZooError
 from zoo.model_folder.contents import ModelFolder
 from zoo.parallel import ordered_map
-from zoo.preparation.correcting import correction_files, pictures_of, sources_of
+from zoo.preparation.correcting import correction_files, pictures_of
 from zoo.preparation.prepare import read_for_model
 from zoo.preparation.record import Record, short
 from zoo.preparation.selection import own_recipe, reading_recipe
-from zoo.progress import bar, collected_notices, hushed
+from zoo.progress import bar, collected_notices, hushed, notice, status
 from zoo.recipe.settings import Recipe
 from zoo.runtime.model_file import ModelFile
+from zoo.text import counted
 
+_MAY_HOLD_LABELS = (".csv", ".tsv", ".json", ".jsonl", ".xml", ".parquet")
 _MOST_LEARNT = 2000
 """So many of the model's own pictures show what it has labels for."""
 
@@ -53,10 +55,7 @@ def gather(
 ) -> Material:
     own = own_recipe(file)
     earlier = read_corrections([*(correction_files(own) if own else ()), *corrections])
-    # The readers' notices are about training, which leaves unlabelled pictures out.
-    with hushed(True), collected_notices():
-        datasets = [_read(file, own, source, reading) for source in sources]
-        own_data = _own_data(file, own)
+    datasets, own_data = [_read(file, own, source, reading) for source in sources], _own_data(file, own)
     samples = [sample for dataset in datasets for sample in dataset.samples]
     pool = [*(each for dataset in datasets for each in dataset.unlabelled), *filter(is_unchecked, samples)]
     labelled, known = (list(filterfalse(is_unchecked, each)) for each in (samples, own_data.samples))
@@ -76,6 +75,7 @@ def gather(
         key = hashes[sample]
         if key and key not in taken and (is_unchecked(sample) or short(bytes.fromhex(key)) not in in_record):
             unlabelled.setdefault(key, sample)
+    status(f"To review: {counted(len(unlabelled), 'unlabelled picture')} and {len(labelled):,} labelled.")
     unopened = [Skipped(each.id, "it can't be opened") for each in (*pool, *labelled) if not hashes[each]]
     return Material(
         unlabelled=list(unlabelled.values()),
@@ -97,35 +97,29 @@ def gather(
 
 def _read(file: ModelFile, own: Recipe | None, source: str, reading: Mapping[str, Any]) -> Dataset:
     """A folder is unlabelled, whatever its subfolders are called, unless something in it gives the model's labels."""
-    path = Path(source).expanduser()
+    path, recipe = Path(source).expanduser(), reading_recipe(own, source, **reading)
     if path.is_file() and has_picture_suffix(path.name):
         return Dataset(unlabelled=[Sample(source, path, None)])
-    recipe = reading_recipe(own, source, **reading)
-    is_own = own is not None and path.resolve() in (
-        Path(each).expanduser().resolve() for each in sources_of(own)
-    )
-    if is_own or any(reading.values()) or not (path.is_dir() or is_archive(path)):
-        return read_for_model(file.metadata, recipe)[0]
+    if own and path.resolve() in (Path(each).expanduser().resolve() for each in own.sources):
+        return _quietly_read(file, recipe)
+    if any(reading.values()) or not (path.is_dir() or is_archive(path)):
+        return _quietly_read(file, recipe)
     root = Folder.at(path) if path.is_dir() else unpacked(path)[0]
-    folders = list(Walk([root]).folders(root))
-    known = {meaning(label) for label in file.labels}
+    folders, known = list(Walk([root]).folders(root)), set(map(meaning, file.labels))
 
     def is_known(name: str) -> bool:
         return meaning(name) in known or (file.metadata.task == "anomaly" and is_normal(name))
 
     try:
-        dataset = read_for_model(file.metadata, recipe)[0]
+        dataset = _quietly_read(file, recipe)
         has_labels = "label" in dataset.reader or any(map(is_known, names_of(dataset.samples)))
         if has_labels and dataset.labelled_by != ALL_GOOD:
             return dataset
-    except UsageError:
-        has_list = any(
-            name.lower().endswith((".csv", ".tsv")) and "label" in name.lower()
-            for each in folders
-            for name in each.contents.others
-        )
-        if has_list or any(is_known(folder.name) for folder in folders[1:]):
+    except UsageError as error:
+        if any(is_known(folder.name) for folder in folders[1:]):
             raise
+        if any(name.lower().endswith(_MAY_HOLD_LABELS) for each in folders for name in each.contents.others):
+            notice(f"No labels could be read from {source}, so its pictures count as unlabelled. {error}")
     pictures = [
         Sample(folder.show(name), folder.path / name, None)
         for folder in folders
@@ -138,11 +132,17 @@ def _read(file: ModelFile, own: Recipe | None, source: str, reading: Mapping[str
     )
 
 
+def _quietly_read(file: ModelFile, recipe: Recipe) -> Dataset:
+    """The readers' notices are about training, which leaves unlabelled pictures out."""
+    with hushed(True), collected_notices():
+        return read_for_model(file.metadata, recipe)[0]
+
+
 def _own_data(file: ModelFile, own: Recipe | None) -> Dataset:
     """Empty if it is no longer there. A named set is not fetched for this."""
-    if own and sources_of(own) and all(Path(each).expanduser().exists() for each in sources_of(own)):
+    if own and own.sources and all(Path(each).expanduser().exists() for each in own.sources):
         with suppress(ZooError):
-            return read_for_model(file.metadata, own)[0]
+            return _quietly_read(file, own)
     return Dataset()
 
 

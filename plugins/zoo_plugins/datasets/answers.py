@@ -77,7 +77,9 @@ def read(options: ListOptions, path: Path | None) -> Dataset:
 
 
 def _asked_for(answers: list[AnswerColumn], sheet: Sheet, options: ListOptions) -> list[AnswerColumn]:
-    """Those that `--label` names, if it does."""
+    """Those that `--label` names, if it does. It may be meant for a list that is given beside this one."""
+    if len(answers) == 1 and not any(map(sheet.find, options.label_names if options.label else ())):
+        return answers
     known = {name: own for own in answers for name in (own.name, own.header)}
     return [
         known.get(name) or AnswerColumn(sheet.require(name).name, name, answers[0].task)

@@ -66,7 +66,8 @@ class _AnomalyDecision(Decision):
         super().__init__(task)
         assert evidence.memory
         self.memory, self._scores = evidence.memory, picture_scores(evidence.held_out.outputs)
-        self._is_good, self._share = evidence.embeddings.learnt, task.interpreter.details["false_alarms"]
+        self._is_good = evidence.embeddings.learnt[evidence.embeddings.held_out]
+        self._share = task.interpreter.details["false_alarms"]
         self.register_buffer("threshold", threshold_for(self._scores, self._is_good, self._share))
 
     def forward(
