@@ -147,6 +147,7 @@ def test_the_curve_rises_only_where_more_rows_help():
     (curve,) = rising["learning_curves"]
     assert [point["samples"] for point in curve["points"]] == [15, 30, 60, 120]
     assert curve["verdict"] == "rising" and "add_samples" in steps(rising)
+    assert "hidden_layer" not in steps(rising)
     assert (
         zoo.train(table(many, 300, lambda row: "ab"[int(row.sum() > 0)], 60), "more").score
         > rising["accuracy"]
@@ -200,3 +201,37 @@ def test_an_evaluations_long_list_goes_in_a_file_that_the_page_names():
     listed = [row["path"] for row in rows("out page-findings.csv") if row["finding"] == "mistake"]
     assert listed == [answer.sample.id for answer in evaluation.mistakes] and len(listed) > 300
     assert 'href="out%20page-findings.csv"' in Path("out page.html").read_text("utf-8")
+
+
+def test_every_task_lists_its_answers_and_gets_steps(paint, tiny):
+    files = sorted(paint(Path("photos"), 30, NEAR).rglob("*.png"))
+    lines = [
+        f"{file},{file.parent.name.strip('=')};{'odd' * (n % 2)},{n % 7 - 3},{'test' if n % 3 else 'train'}"
+        for n, file in enumerate(files)
+    ]
+    Path("list.csv").write_text("\n".join(["path,tags,tilt,split", *lines]))
+    tasks = {"tags": "multilabel", "tilt": "regression"}
+    model = zoo.train("list.csv", "model", backbone=tiny, label=list(tasks), task=tasks)
+    assert [curve["output"] for curve in model.metrics["learning_curves"]] == list(tasks)
+    assert "--set task.tilt=regression" in steps(model.metrics)["search"]["commands"][0]
+
+    evaluation = zoo.evaluate(model, "list.csv", csv="answers.csv")
+    answers, listed = rows("answers.csv"), rows("model/findings.csv")
+    assert {float(row["tilt.true_tilt"]) for row in answers} == set(
+        range(-3, 4)
+    )  # numbers, with no apostrophe
+    for name, own in evaluation.by_output.items():
+        wrong = {row["path"] for row in answers if row[f"{name}.right"] == "false"}
+        assert wrong == {answer.sample.id for answer in own.mistakes}
+        assert wrong == {row["path"] for row in listed if (row["finding"], row["about"]) == ("mistake", name)}
+    assert any(row["tags.missed"] == "odd" for row in answers)
+
+
+def test_an_anomaly_model_without_defects_is_sent_to_find_some(paint, tiny):
+    paint(Path("parts"), 12, {"good": (60, 200, 60)})
+    metrics = zoo.train("parts", "model", task="anomaly", backbone=tiny, size=16).metrics
+    assert metrics["outlook"]["too_small"] and "catches is not known" in metrics["outlook"]["expect"]
+    assert list(steps(metrics))[:2] == ["add_defects", "add_samples"]
+    paint(Path("parts"), 4, {"defect": (200, 60, 60)}, seed=1)
+    followed = json.loads(run(*metrics["next_steps"][0]["commands"][0].split()[1:], "--json"))
+    assert followed["caught"]["pictures"] == 4 and "add_defects" not in steps(followed)

@@ -4,8 +4,11 @@ import math
 
 from zoo.advice.data_steps import FEW_TO_LEARN
 from zoo.advice.situation import Situation, Step
+from zoo.advice.trends import is_gain
 from zoo.recipe.budget import seconds_in
 from zoo.tasks.anomaly.metrics import AnomalyEvaluation
+from zoo.tasks.marks import Score
+from zoo.tasks.results import Curve
 from zoo.text import counted
 
 _LEAST_BUDGET, _MORE_TIME = 600, 3
@@ -28,18 +31,29 @@ def search(run: Situation) -> Step | None:
     else:
         title, command = "Let other networks compete", run.commands.search(budget)
         text = "Another network may suit these pictures better. A search tries several, and keeps the best."
+    for curve in run.curves[:1] if run.is_tested_on_its_own else ():
+        if curve.stands_in and _beats_the_model(run, curve, frozen := curve.points[-1][1]):
+            text = (
+                f"A quick fit to the frozen backbone did better than this model, with {frozen.text()}. {text}"
+            )
     return Step("search", title, f"{text} It may find none better.", [command]) if command else None
 
 
 def hidden_layer(run: Situation) -> Step | None:
-    is_stuck = any(each.verdict == "flat" for each in run.trends)
-    if not (run.evaluation.noun == "row" and is_stuck and (command := run.commands.train(head="mlp"))):
-        return None
-    text = (
-        "This model only weighs and adds the columns, and more rows would help it little. One with a hidden "
-        "layer may do better."
-    )
-    return Step("hidden_layer", "Try a more flexible model", text, [command])
+    for curve in run.curves if run.has_room else ():
+        _, linear = curve.points[-1]
+        if (
+            curve.flexible
+            and is_gain(linear, curve.flexible)
+            and _beats_the_model(run, curve, curve.flexible)
+        ):
+            text = (
+                "This model only weighs and adds the columns. In a quick trial, a hidden layer took the "
+                f"{linear.words}{f' for {curve.output}' * bool(curve.output)} from {linear.text()} to "
+                f"{curve.flexible.text()}."
+            )
+            return Step("hidden_layer", "Try a more flexible model", text, [run.commands.train(head="mlp")])
+    return None
 
 
 def enlarge_size(run: Situation) -> Step | None:
@@ -59,7 +73,8 @@ def allow_alarms(run: Situation) -> Step | None:
     if not (isinstance(evaluation, AnomalyEvaluation) and evaluation.good):
         return None
     share = round(_MORE_ALARMS * evaluation.stated, 4)
-    if share > 0.5:
+    # Where false alarms are already far commoner than was asked for, the estimate would not hold.
+    if share > 0.5 or (evaluation.false_alarms.share or 0) > 2 * evaluation.stated:
         return None
     least = evaluation.good[int(share * len(evaluation.good))].score
     if not (gained := sum(score > least for score in missed)):
@@ -71,6 +86,12 @@ def allow_alarms(run: Situation) -> Step | None:
     return Step(
         "allow_alarms", "Trade false alarms for defects", text, [run.commands.train(false_alarms=share)]
     )
+
+
+def _beats_the_model(run: Situation, curve: Curve, score: Score) -> bool:
+    """By more than luck."""
+    low, high = run.evaluation.by_output[curve.output].interval
+    return score.value is not None and (score.value > high if score.is_share else score.value < low)
 
 
 def _missed_defects(run: Situation) -> list[float]:

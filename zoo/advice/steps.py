@@ -8,7 +8,7 @@ from zoo.advice import data_steps, model_steps
 from zoo.advice.situation import Situation, Step
 
 _MOST_STEPS = 3
-_HARDLY_A_TEST = 100
+_HARDLY_A_TEST = 50
 _MANY_DOUBTED = 0.15
 """Labels come early if the doubted ones would explain this share of the mistakes."""
 
@@ -40,9 +40,9 @@ def _steps(run: Situation) -> list[Step]:
         test if run.outlook.too_small and evaluation.count < _HARDLY_A_TEST else None,
         labels if labels_matter else None,
         data_steps.add_scenes(run),
+        model_steps.hidden_layer(run),
         # What a search has missed once, a longer one is less likely to find.
         *(reversed(gains) if run.was_searched or evaluation.task == "anomaly" else gains),
-        model_steps.hidden_layer(run),
         model_steps.enlarge_size(run),
         model_steps.allow_alarms(run),
         test if run.outlook.too_small else None,

@@ -51,22 +51,17 @@ def has_little_left(evaluation: Evaluation[Any]) -> bool:
 def trend(curve: Curve, evaluation: Evaluation[Any]) -> Trend:
     """`evaluation` is that of the curve's output."""
     (fewer, before), (more, after) = curve.points[-2:]
-    nouns, gain = f"{evaluation.noun}s", _lack(before) - _lack(after)
+    nouns = f"{evaluation.noun}s"
     subject = "a simpler model's" if curve.stands_in else "the"
     figure = f"{subject} {after.words}{f' for {curve.output}' * bool(curve.output)}"
     old, new = before.text(), after.text()
     change = f"left {figure} at {new}" if old == new else f"took {figure} from {old} to {new}"
     fact = f"Going from {fewer:,} to {more:,} training {nouns} {change}."
-    least = (
-        max(_TUNING.least_gain, _TUNING.cut_of_share * _lack(before))
-        if after.is_share
-        else _TUNING.cut_of_error * _lack(before)
-    )
     if has_little_left(evaluation):
         return Trend(
             curve, "at the top", fact, f"{fact} The model has little left to gain from more like these."
         )
-    if gain > least:
+    if is_gain(before, after):
         hedge = "probably help this one too" if curve.stands_in else "help"
         return Trend(curve, "rising", fact, f"{fact} So more {nouns} should {hedge}.")
     if curve.stands_in:
@@ -77,6 +72,16 @@ def trend(curve: Curve, evaluation: Evaluation[Any]) -> Trend:
             f"{fact} This model can learn more than that one, so more {nouns} may still help it.",
         )
     return Trend(curve, "flat", fact, f"{fact} So more {nouns} like these would probably help little.")
+
+
+def is_gain(before: Score, after: Score) -> bool:
+    """Whether a change is large enough to act on."""
+    least = (
+        max(_TUNING.least_gain, _TUNING.cut_of_share * _lack(before))
+        if after.is_share
+        else _TUNING.cut_of_error * _lack(before)
+    )
+    return _lack(before) - _lack(after) > least
 
 
 def _lack(score: Score) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from zoo.data.feedback.provenance import can_measure
 from zoo.data.samples import Sample
 from zoo.data.splits import folds
 from zoo.fit.fitting import Trained
+from zoo.inputs.rows import Rows
 from zoo.recipe.methods import Solve, Steps
 from zoo.tasks.classification.calibration import class_weights
 from zoo.tasks.evidence import Evidence, Scores
@@ -34,6 +36,7 @@ class _Tuning:
     """For features of unit size, and divided by the number of samples. Each point has its best."""
     widest: int = 1280
     """More features than this are projected at random to so many."""
+    hidden: int = 256
 
 
 _TUNING = _Tuning()
@@ -41,6 +44,15 @@ _PARTS = 8
 _SUBSETS = ((range(1),), (range(2),), (range(4), range(4, 8)), (range(8),))
 """The parts that each point learns from. The last doubling decides the advice, so both halves are tried."""
 _FAR_OUT = 15
+
+
+class _Split(NamedTuple):
+    """One fold. Groups stay whole."""
+
+    held: Tensor
+    rest: Tensor
+    parts: Tensor
+    """The part that each of the rest is in."""
 
 
 def learning_curves(trained: Trained) -> list[Curve]:
@@ -57,13 +69,27 @@ def learning_curves(trained: Trained) -> list[Curve]:
         else [("", task, evidence, list(samples))]
     )
     stands_in = not is_solved or bool(trained.network.own_features)
-    curves = (Curve(name, list(_points(own, given, rows)), stands_in) for name, own, given, rows in outputs)
-    return [curve for curve in curves if curve.points[1:]]
+    curves = []
+    for name, own, given, rows in outputs:
+        splits, features = (
+            list(_splits(own, given, rows)),
+            _narrowed(given.embeddings.values, task.recipe.seed),
+        )
+        points = list(_points(own, features, given.embeddings.targets, splits, _SUBSETS))
+        if not points[1:]:
+            continue
+        flexible = None
+        if is_solved and isinstance(candidate.preprocessing.input, Rows):
+            wider = _with_hidden_layer(features, task.recipe.seed)
+            ((_, flexible),) = _points(own, wider, given.embeddings.targets, splits, _SUBSETS[-1:])
+        curves.append(Curve(name, points, stands_in, flexible))
+    return curves
 
 
-def _points(task: Task, evidence: Evidence, samples: Sequence[Sample]) -> Iterator[tuple[int, Score]]:
-    seed, given = task.recipe.seed, evidence.embeddings
-    features, targets, width = _narrowed(given.values, seed), given.targets, len(task.interpreter.labels)
+def _points(
+    task: Task, features: Tensor, targets: Tensor, splits: Sequence[_Split], sizes: Sequence[Sequence[range]]
+) -> Iterator[tuple[int, Score]]:
+    width = len(task.interpreter.labels)
     is_class = targets.dim() == 1
     wanted = functional.one_hot(targets, width).float() if is_class else targets.clamp(-_FAR_OUT, _FAR_OUT)
     size = float(features.var(0, correction=0).sum()) or 1.0
@@ -81,13 +107,12 @@ def _points(task: Task, evidence: Evidence, samples: Sequence[Sample]) -> Iterat
         layers = ridge_path(features[learnt], wanted[learnt], weights, penalties)
         return torch.stack([functional.linear(features[held], *layer) for layer in layers])
 
-    splits = list(_splits(task, evidence, samples))
     truth = targets[torch.cat([held for held, _, _ in splits])]
-    for subsets in _SUBSETS:
+    for subsets in sizes:
         draws = [[rest[torch.isin(parts, torch.tensor(own))] for _, rest, parts in splits] for own in subsets]
-        sizes = [len(learnt) for draw in draws for learnt in draw]
+        counts = [len(learnt) for draw in draws for learnt in draw]
         # With less than a sample of each class, a point would show only which classes were left out.
-        if min(sizes) < max(4, width * is_class):
+        if min(counts) < max(4, width * is_class):
             continue
         scores = [
             [
@@ -101,13 +126,10 @@ def _points(task: Task, evidence: Evidence, samples: Sequence[Sample]) -> Iterat
         kind = scores[0][0]
         if kind.value is not None:
             means = [fmean(score.value or 0 for score in own) for own in zip(*scores, strict=True)]
-            yield round(fmean(sizes)), Score(kind.name, max(means) if kind.is_share else min(means))
+            yield round(fmean(counts)), Score(kind.name, max(means) if kind.is_share else min(means))
 
 
-def _splits(
-    task: Task, evidence: Evidence, samples: Sequence[Sample]
-) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """For each fold, the rows to score, the other rows, and the part of each of those. Groups stay whole."""
+def _splits(task: Task, evidence: Evidence, samples: Sequence[Sample]) -> Iterator[_Split]:
     fold_of, scorable, scored = evidence.embeddings.folds, evidence.embeddings.held_out, 0
     scorable = scorable[torch.tensor(list(map(can_measure, evidence.held_out.samples)))]
     for fold in fold_of[scorable].unique().tolist():
@@ -118,7 +140,16 @@ def _splits(
             [samples[row] for row in rest.tolist()], _PARTS, task.recipe.seed + 1 + fold, task.stratum
         )
         scored += len(held)
-        yield held, rest, torch.from_numpy(parts)
+        yield _Split(held, rest, torch.from_numpy(parts))
+
+
+def _with_hidden_layer(features: Tensor, seed: int) -> Tensor:
+    """The features beside those of a random hidden layer (Rahimi and Recht, 2008), at about the same scale."""
+    generator, width = torch.Generator().manual_seed(seed), features.shape[1]
+    standard = (features - features.mean(0)) / (features.std(0) + 1e-12)
+    weight, bias = (torch.randn(rows, _TUNING.hidden, generator=generator) for rows in (width, 1))
+    hidden = (standard @ weight / width**0.5 + bias).relu()
+    return torch.cat([standard / width**0.5, 2 * hidden / _TUNING.hidden**0.5], 1)
 
 
 def _narrowed(features: Tensor, seed: int) -> Tensor:

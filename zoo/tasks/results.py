@@ -76,6 +76,8 @@ class Curve:
     """Each has about twice the samples of the one before."""
     stands_in: bool = False
     """True if the model learnt more than such a head, so that its own curve may differ."""
+    flexible: Score | None = None
+    """For a table, the last point's score with a hidden layer as well."""
 
 
 @dataclass(frozen=True, kw_only=True)
