@@ -213,7 +213,7 @@ def test_every_task_lists_its_answers_and_gets_steps(paint, tiny):
     tasks = {"tags": "multilabel", "tilt": "regression"}
     model = zoo.train("list.csv", "model", backbone=tiny, label=list(tasks), task=tasks)
     assert [curve["output"] for curve in model.metrics["learning_curves"]] == list(tasks)
-    assert "--set task.tilt=regression" in steps(model.metrics)["search"]["commands"][0]
+    assert "--set task.tilt=regression" in steps(model.metrics)["add_samples"]["commands"][0]
 
     evaluation = zoo.evaluate(model, "list.csv", csv="answers.csv")
     answers, listed = rows("answers.csv"), rows("model/findings.csv")
@@ -224,7 +224,34 @@ def test_every_task_lists_its_answers_and_gets_steps(paint, tiny):
         wrong = {row["path"] for row in answers if row[f"{name}.right"] == "false"}
         assert wrong == {answer.sample.id for answer in own.mistakes}
         assert wrong == {row["path"] for row in listed if (row["finding"], row["about"]) == ("mistake", name)}
-    assert any(row["tags.missed"] == "odd" for row in answers)
+    for row in answers:
+        truth, said, missed, added = (
+            set(row[f"tags.{name}"].split(";")) - {""} for name in ("labels", "answer", "missed", "added")
+        )
+        assert (missed, added) == (truth - said, said - truth)
+
+
+def test_a_class_with_few_rows_is_named_first_and_more_of_it_help():
+    def rows_of(path, rare, split):
+        random = np.random.default_rng(rare)
+        counts = {"a": 150, "b": 150, "rare": rare}
+        lines = [
+            ",".join(map(str, [*random.normal(size=30) + 3 * np.eye(30)[column], label, split]))
+            for column, (label, count) in enumerate(counts.items())
+            for _ in range(count)
+        ]
+        with path.open("a") as file:
+            file.write("".join(f"{line}\n" for line in lines))
+
+    (sheet := Path("rows.csv")).write_text(",".join([*(f"x{n}" for n in range(30)), "label", "split"]) + "\n")
+    rows_of(sheet, 3, "train")
+    rows_of(sheet, 100, "test")
+    before = zoo.train(sheet, "before").metrics
+    assert before["next_steps"][0]["title"] == "Add rows of rare"
+    assert "Expect fewer for rare." in before["outlook"]["expect"]
+    rows_of(sheet, 150, "train")
+    after = zoo.train(sheet, "after").metrics
+    assert after["per_class"]["rare"]["recall"] > before["per_class"]["rare"]["recall"] + 0.2
 
 
 def test_an_anomaly_model_without_defects_is_sent_to_find_some(paint, tiny):

@@ -28,11 +28,6 @@ _LARGE_SIDE = 224
 _PATHS = {"corrections", "teacher", "unlabelled", "backbone"}
 
 
-def sources_of(data: Any) -> list[str]:
-    """A recipe's or a command's DATA, as a list."""
-    return [os.fspath(each) for each in (data if isinstance(data, list | tuple) else [data]) if each]
-
-
 @dataclass(frozen=True)
 class Commands:
     """Training has no `-o`, so that it writes a new folder under `runs` and replaces nothing."""
@@ -46,6 +41,10 @@ class Commands:
     """Whether to train again from the model's saved recipe, since no options can say what to train."""
     reading: Mapping[str, Any] | None = None
     """The options that `evaluate` was given."""
+
+    @property
+    def is_of_files(self) -> bool:
+        return any(Path(source).expanduser().exists() for source in self.data)
 
     def review(self) -> str:
         words = (_word(self.model, is_path=True), *map(_word, self.data))
@@ -98,16 +97,18 @@ class Commands:
     @property
     def _has_data(self) -> bool:
         """A saved recipe's data may have gone."""
-        sources = sources_of(self.recipe and self.recipe.data)
+        sources = self.recipe.sources if self.recipe else ()
         return all(Path(each).expanduser().exists() or registry().get("datasets", each) for each in sources)
 
     def _settings(self) -> dict[str, Any]:
         assert self.recipe
-        return self.recipe.model_dump(mode="json", exclude_defaults=True, exclude={"description", "reader"})
+        return self.recipe.model_dump(
+            mode="json", exclude_defaults=True, exclude={"data", "description", "reader"}
+        )
 
-    @staticmethod
-    def _spelt_out(settings: dict[str, Any]) -> str:
-        return _line("train", *map(_word, sources_of(settings.pop("data", None))), *_options(settings))
+    def _spelt_out(self, settings: dict[str, Any]) -> str:
+        assert self.recipe
+        return _line("train", *map(_word, self.recipe.sources), *_options(settings))
 
 
 def _line(*words: str) -> str:

@@ -1,12 +1,13 @@
 """The next steps that mend the data, or add to it."""
 
-from collections import Counter
+from collections.abc import Sequence
 from statistics import median_high
 
 from zoo.advice.commands import CORRECTIONS_FILE
 from zoo.advice.situation import Situation, Step
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.tasks.anomaly.metrics import AnomalyEvaluation
+from zoo.tasks.evaluation import Weakness
 from zoo.tasks.intervals import interval
 from zoo.text import counted, percent, some
 
@@ -126,28 +127,34 @@ def add_scenes(run: Situation) -> Step | None:
     return Step("add_scenes", "Add pictures of other scenes", text, [run.commands.train()])
 
 
+def add_to_scarce(run: Situation) -> Step | None:
+    """For the weak classes that had under half the usual number to learn from."""
+    counts = run.counts
+    usual = median_high(counts.values()) if counts else 0
+    outputs = run.evaluation.by_output.values()
+    scarce = [each for own in outputs for each in own.weaknesses() if counts[each.label] < usual / 2]
+    return _add_to(run, scarce, f"Others had {usual:,}. ") if scarce and not run.is_limited else None
+
+
+def _add_to(run: Situation, weak: Sequence[Weakness], reason: str) -> Step:
+    label, how = weak[0]
+    learnt = f" It had {run.counts[label]:,} to learn from." * bool(run.train)
+    text = f"The weakest is {label}: {how}.{learnt} {reason}Add some to the training data, and train again."
+    title = f"Add {run.nouns} of {some([each.label for each in weak], 3)}"
+    return Step("add_samples", title, text, [run.commands.train()])
+
+
 def add_samples(run: Situation) -> Step | None:
-    """A weak class is named unless the curve is flat and the class has had its share of samples to learn from."""
+    """Weak classes are named, unless the curve is flat."""
     if run.is_limited or not run.has_room:
         return None
-    verdicts = {each.curve.output: each.verdict for each in run.trends}
-    counts = Counter(name for sample in run.train for name in sample.names)
-    usual = median_high(counts.values()) if counts else 0
-    weak = [
-        each
-        for name, own in run.evaluation.by_output.items()
-        for each in own.weaknesses()
-        if verdicts.get(name) != "flat" or counts[each.label] < usual / 2
-    ]
+    flat = {each.curve.output for each in run.trends if each.verdict == "flat"}
+    outputs = run.evaluation.by_output.items()
     rising = next((f"{each.fact} " for each in run.trends if each.verdict == "rising"), "")
     title, is_few = f"Add more {run.nouns}", 0 < len(run.train) < FEW_TO_LEARN
-    if weak:
-        title, (label, how) = f"Add {run.nouns} of {some([each.label for each in weak], 3)}", weak[0]
-        learnt = f" It had {counts[label]:,} to learn from." * bool(counts)
-        text = (
-            f"The weakest is {label}: {how}.{learnt} {rising}Add some to the training data, and train again."
-        )
-    elif rising:
+    if weak := [each for name, own in outputs if name not in flat for each in own.weaknesses()]:
+        return _add_to(run, weak, rising)
+    if rising:
         text = f"{rising}Add as many again to the training data, and train again."
     elif is_few and run.evaluation.task == "anomaly":
         title = "Add good pictures"
@@ -155,7 +162,7 @@ def add_samples(run: Situation) -> Step | None:
             f"The model knows only {len(run.train):,}, so ordinary differences can look like defects. "
             f"Bring them to {FEW_TO_LEARN} or more, and train again."
         )
-    elif is_few and not run.trends:
+    elif is_few:
         text = f"The model had only {len(run.train):,} to learn from. Add more, and train again."
     else:
         return None

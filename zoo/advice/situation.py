@@ -1,5 +1,6 @@
 """What the next steps are drawn from, and what one is."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,6 +50,11 @@ class Situation:
     def has_room(self) -> bool:
         """Whether the model could be clearly better."""
         return not all(map(has_little_left, self.evaluation.by_output.values()))
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """How many training samples each class or tag has."""
+        return Counter(name for sample in self.train for name in sample.names)
 
     @property
     def nouns(self) -> str:

@@ -11,6 +11,8 @@ _MOST_STEPS = 3
 _HARDLY_A_TEST = 50
 _MANY_DOUBTED = 0.15
 """Labels come early if the doubted ones would explain this share of the mistakes."""
+_COLLECTING = {"add_defects", "add_samples", "add_scenes", "add_unlike", "enlarge_test"}
+"""Nothing can be added to a dataset that is given by its name."""
 
 
 def advice(run: Situation) -> dict[str, Any]:
@@ -39,6 +41,7 @@ def _steps(run: Situation) -> list[Step]:
         data_steps.add_unlike(run),
         test if run.outlook.too_small and evaluation.count < _HARDLY_A_TEST else None,
         labels if labels_matter else None,
+        data_steps.add_to_scarce(run),
         data_steps.add_scenes(run),
         model_steps.hidden_layer(run),
         # What a search has missed once, a longer one is less likely to find.
@@ -52,7 +55,8 @@ def _steps(run: Situation) -> list[Step]:
     ]
     firsts: dict[str, Step] = {}
     for step in filter(None, ordered):
-        firsts.setdefault(step.kind, step)
+        if run.commands.is_of_files or step.kind not in _COLLECTING:
+            firsts.setdefault(step.kind, step)
     return list(firsts.values())[:_MOST_STEPS]
 
 

@@ -18,6 +18,8 @@ class _Tuning:
     cut_of_error: float = 0.025
     """A curve rises if its last doubling took this part off what a share lacks, or off an error."""
     least_gain: float = 0.005
+    fewest_to_be_flat: int = 80
+    """With fewer samples at its last point, a curve can be flat by chance."""
 
 
 _TUNING = _Tuning()
@@ -64,6 +66,8 @@ def trend(curve: Curve, evaluation: Evaluation[Any]) -> Trend:
     if is_gain(before, after):
         hedge = "probably help this one too" if curve.stands_in else "help"
         return Trend(curve, "rising", fact, f"{fact} So more {nouns} should {hedge}.")
+    if more < _TUNING.fewest_to_be_flat:
+        return Trend(curve, "unclear", fact, f"{fact} These are too few to tell, and more usually help.")
     if curve.stands_in:
         return Trend(
             curve,

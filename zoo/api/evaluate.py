@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from zoo.advice.commands import Commands, sources_of
+from zoo.advice.commands import Commands
 from zoo.advice.outlook import unseen_in_evaluation
 from zoo.advice.situation import Situation
 from zoo.advice.steps import advice
@@ -89,7 +89,7 @@ def _advice(
     folder = ModelFolder.holding(predictor.path)
     commands = Commands(
         predictor.path if isinstance(model, Predictor) else model,
-        sources_of(data),
+        [os.fspath(data)],
         own_recipe(predictor),
         is_saved=True,
         reading=reading,
@@ -109,7 +109,7 @@ def _write_report(
     from zoo.report.findings import MOST_IN_A_PAGE, Finding, findings, write_findings
     from zoo.report.page import evaluation_page, paths_of
 
-    sources, name = sources_of(data), None
+    sources, name = [os.fspath(data)], None
     if len(found := findings(evaluation, paths_of(evaluation, sources))) > MOST_IN_A_PAGE:
         name = f"{page.path.stem}-findings.csv"
         kind = Kind("an earlier list of findings", lambda path: has_columns(path, Finding._fields))

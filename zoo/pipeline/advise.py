@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zoo.advice.commands import Commands, sources_of
+from zoo.advice.commands import Commands
 from zoo.advice.outlook import unseen_in_training
 from zoo.advice.situation import Situation
 from zoo.advice.steps import advice
@@ -40,7 +40,7 @@ def advise(run: TrainingRun, found: Outcome, results: Results, data: Data) -> di
         Situation(
             results.evaluation,
             unseen,
-            Commands(run.destination.path, sources_of(asked.data), recipe, is_saved=is_own),
+            Commands(run.destination.path, asked.sources, recipe, is_saved=is_own),
             results.metadata,
             results.train,
             results.curves,

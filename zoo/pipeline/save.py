@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import torch
 
-from zoo.advice.commands import sources_of
 from zoo.fit.assembly.saved_network import plugin_packages, weights_file
 from zoo.fit.onnx_file import Exported
 from zoo.fit.steps.checkpoints import Checkpoint
@@ -42,7 +41,7 @@ def save(
     learnt = [*candidate.splits.train, *candidate.splits.validation]
     without_home = scrubber(sample.id for sample in (*data.dataset.samples, *data.dataset.unlabelled))
     # The advice names no home folder as it is, and its commands must keep their paths whole.
-    advice, sources = advise(run, found, results, data), sources_of(run.asked.data)
+    advice, sources = advise(run, found, results, data), run.asked.sources
     metrics = without_home(results.as_dict()) | advice
     results = replace(results, evaluation=replace(results.evaluation, advice=advice))
     with run.destination.staged() as folder:
