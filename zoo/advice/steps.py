@@ -40,8 +40,9 @@ def _steps(run: Situation) -> list[Step]:
         data_steps.add_defects(run),
         data_steps.add_unlike(run),
         test if run.outlook.too_small and evaluation.count < _HARDLY_A_TEST else None,
-        labels if labels_matter else None,
+        # A class that was hardly learnt makes right labels look wrong.
         data_steps.add_to_scarce(run),
+        labels if labels_matter else None,
         data_steps.add_scenes(run),
         model_steps.hidden_layer(run),
         # What a search has missed once, a longer one is less likely to find.
