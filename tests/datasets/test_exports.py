@@ -15,6 +15,7 @@ from PIL import ExifTags, Image
 
 import zoo
 from zoo.data.audit.survey import survey_pictures
+from zoo.data.crop_groups import of_one_picture, without_recurring
 from zoo.data.pictures.decode import TO_UPRIGHT
 from zoo.options import Choice
 from zoo.preparation.reading import read_dataset
@@ -422,6 +423,21 @@ def test_roboflows_versions_of_a_picture_stay_together_whatever_their_boxes():
     for asked, sizes in (("classification", [3, 1]), ("multilabel", [2, 1])):
         survey = survey_pictures(read_dataset("data", task=asked))
         assert list(Counter(sample.group for sample in survey.dataset.train).values()) == sizes
+
+
+def test_look_alike_things_do_not_join_all_pictures_but_a_few_related_crops_do_join_theirs():
+    crops = [zoo.Sample(str(n), Path(str(n)), "pawn", cut_from=bytes([n // 2 + 1])) for n in range(12)]
+    by_picture = of_one_picture(crops, [b""] * 12)
+    assert without_recurring([[0, 2]], by_picture, crops) == [[0, 2]]
+    assert without_recurring([[0, 2], [3, 4], [5, 6]], by_picture, crops) == []
+
+
+def test_boxes_of_one_class_are_offered_only_the_tasks_that_they_can_serve():
+    put(file := coco(), coco_content({"b": BOXES["b"], "c": []}))
+    assert names(read_dataset("data")) == {"b": {"blue"}, "c": set()}
+    put(file, coco_content({"b": BOXES["b"]}))
+    with pytest.raises(zoo.UsageError, match=r"1 box of blue. To count the boxes, give `--task regression`"):
+        read_dataset("data")
 
 
 def test_roboflows_classes_may_have_any_name_and_a_cut_file_is_refused():

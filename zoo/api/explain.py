@@ -22,6 +22,7 @@ from zoo.progress import bar, notice, shown
 from zoo.tasks.anomaly.interpreter import AnomalyPrediction
 from zoo.tasks.anomaly.maps import drawn
 from zoo.tasks.evaluation import Prediction
+from zoo.text import counted
 
 _CELLS = 49
 """About how many cells the picture is divided into. Each costs a little more than one pass."""
@@ -107,9 +108,9 @@ def explain(
             raise UsageError(f"The model has no label {label!r}.{did_you_mean(label, predictor.labels)}")
         sources = list(map(_source, image)) if isinstance(image, list | tuple) else [_source(image)]
         place = Path(output or ".").expanduser()
-        if len(sources) > 1 and not place.is_dir():
+        if (len(sources) > 1 or str(output).endswith(("/", os.sep))) and not place.is_dir():
             if place.exists() or place.suffix.lower() in _SUFFIXES:
-                raise UsageError(f"{place} can't hold {len(sources)} heat maps. Give a folder.")
+                raise UsageError(f"{place} can't hold {counted(len(sources), 'heat map')}. Give a folder.")
             place.mkdir(parents=True)
         explanations = [_explain(predictor, pictures, source, place, label, force) for source in sources]
         return explanations if isinstance(image, list | tuple) else explanations[0]

@@ -97,13 +97,6 @@ def exported_versions(samples: Sequence[Sample]) -> list[list[int]]:
     return [members for members in sharing(keys) if len(members) <= _MOST_VERSIONS]
 
 
-def of_one_picture(samples: Sequence[Sample], digests: Sequence[bytes]) -> list[list[int]]:
-    """The crops of each picture, with the picture itself if it is a sample too."""
-    cut = {sample.cut_from for sample in samples}
-    wholes = (sample.cut_from or digest for sample, digest in zip(samples, digests, strict=True))
-    return sharing(whole if whole in cut else None for whole in wholes)
-
-
 def bursts(
     train: Sequence[Sample], signatures: Signatures, digests: Sequence[bytes]
 ) -> tuple[list[list[int]], list[list[int]]]:

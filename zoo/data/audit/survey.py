@@ -13,13 +13,13 @@ from zoo.data.audit.groups import (
     bursts,
     exported_versions,
     named_groups,
-    of_one_picture,
     rows_are_distinctive,
     sharing,
 )
 from zoo.data.audit.scanning import Scan, look_alikes, opencv_on_one_thread, scan
 from zoo.data.audit.settling import settled_decoding
 from zoo.data.audit.signatures import Signatures, content_digest
+from zoo.data.crop_groups import of_one_picture, without_recurring, without_tiny
 from zoo.data.disjoint_set import DisjointSet
 from zoo.data.pictures.bands import Decoding, Trait
 from zoo.data.pictures.decode import Unreadable, read
@@ -102,6 +102,14 @@ def survey_pictures(
     named = [[place[index] for index in members if index in place] for members in named]
     if crops := of_one_picture(samples, scanned.digests):
         named = _joined(len(samples), [*named, *crops])
+        copies = without_tiny(copies, samples, signatures)
+        alike = without_tiny(versions, samples, signatures)
+        versions = without_recurring(alike, [*named, *copies], samples)
+        if len(versions) < len(alike):  # They may also be one thing that lies still, so the headline says so.
+            one_scene = [
+                *one_scene,
+                *{samples[index].class_name for members in alike for index in members} - {None},
+            ]
     shots = bursts(dataset.train, signatures, scanned.digests)
     if len(paged := np.flatnonzero(signatures["traits"] & Trait.PAGES)):
         names = some([samples[index].id for index in paged], 3)

@@ -110,6 +110,15 @@ class Format:
     """Whether `--label` can name anything in it."""
 
 
+def subfolder(folder: Folder, *names: str) -> Folder:
+    """The one that a walk would meet, so that its files are listed only once."""
+    for name in names:
+        folder = next(
+            (own for own in folder.contents.folders if own.path.name == name), None
+        ) or folder.child(name)
+    return folder
+
+
 def folder_split(folder: Folder, root: Folder) -> str | None:
     """The split that a folder is named for, or the nearest one above it within `root`."""
     for name in reversed(folder.path.relative_to(root.path).parts):
@@ -132,11 +141,13 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 
 
 def from_corner(left: Any, top: Any, width: Any, height: Any) -> Edges:
-    return around([number(left), number(left) + number(width)], [number(top), number(top) + number(height)])
+    x, y = number(left), number(top)
+    return x, y, x + number(width), y + number(height)
 
 
 def from_centre(x: Any, y: Any, width: Any, height: Any) -> Edges:
-    return from_corner(number(x) - number(width) / 2, number(y) - number(height) / 2, width, height)
+    x, y, across, down = number(x), number(y), number(width) / 2, number(height) / 2
+    return x - across, y - down, x + across, y + down
 
 
 def around(xs: Iterable[Any], ys: Iterable[Any]) -> Edges:

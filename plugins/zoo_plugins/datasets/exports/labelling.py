@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from zoo.data.audit.groups import exported_versions
-from zoo.data.samples import Dataset, Sample, Skipped, Target
+from zoo.data.samples import Dataset, Sample, Skipped, Target, names_of
 from zoo.data.sources.names import LABEL
 from zoo.data.sources.numbers import is_number
 from zoo.data.sources.sheets import Column, Sheet, plain
@@ -32,7 +32,7 @@ class Labeller:
 
     def __init__(self, export: Export, kind: Format, shown: str, options: ExportOptions) -> None:
         self._kind, self._options, self._task = kind, options, options.hint("task")
-        self._shown = f"The {kind.title} export {shown}"
+        self._path, self._shown = shown, f"The {kind.title} export {shown}"
         self._entries = export.entries
         self._sheet: Sheet = sheet_of(export.entries)
         self._answers = [column for column in self._sheet.columns if column.name in export.answers]
@@ -91,11 +91,10 @@ class Labeller:
         if self._task == "multilabel" or (not self._task and wants_crops is None and is_presence):
             return self._tagged(both, "the names of its boxes" + " and tags" * bool(answers), settled)
         if not self._task and wants_crops is None:
+            count = counted(sum(len(entry.boxes) for entry in self._entries), "box", "boxes")
+            kinds = some(sorted(set[str]().union(*names.values())))
             raise UsageError(
-                f"{self._shown} has {counted(sum(len(entry.boxes) for entry in self._entries), 'box', 'boxes')} of "
-                f"{some(sorted(set[str]().union(*names.values())))}{', and tags' * bool(answers)}. To cut out each box "
-                "and learn its class, give `--task classification`. To learn which of them a whole picture shows, "
-                "give `--task multilabel`. To count them, give `--task regression`."
+                f"{self._shown} has {count} of {kinds}{', and tags' * bool(answers)}. {self._ways(classes)}"
             )
         if wants_crops is None:
             wants_crops = sum(map(bool, names.values())) >= sum(map(bool, tags.values()))
@@ -113,6 +112,17 @@ class Labeller:
             else self._classed(names, "its boxes", settled)
         )
         return replace(dataset, reader={**dataset.reader, "crops": False})
+
+    def _ways(self, classes: set[str]) -> str:
+        """The tasks that boxes of these classes can serve."""
+        ways = ["To count the boxes, give `--task regression`."]
+        if len(classes) > 1 or any(entry.labelled and not entry.boxes for entry in self._entries):
+            ways.insert(0, "To learn what a whole picture shows, give `--task multilabel`.")
+        else:
+            ways.append("For any other `--task`, add pictures that show something else.")
+        if len(classes) > 1:
+            ways.insert(0, "To cut out each box and learn its class, give `--task classification`.")
+        return " ".join(ways)
 
     def _from_columns(self, columns: Sequence[Column]) -> Dataset:
         self._fields = [column for column in self._others if column not in columns]
@@ -203,11 +213,8 @@ class Labeller:
             raise UsageError(
                 f"{self._shown} has no box that can be cut out.{reason} Try `--task multilabel`."
             )
-        if len({sample.label for _, sample in placed}) == 1 and not self._options.models_reader:
-            notice(
-                f"All the boxes are of {placed[0][1].label!r}. To learn whether a picture shows one, give "
-                "`--task multilabel`. To count them, give `--task regression`."
-            )
+        if len(classes := names_of(sample for _, sample in placed)) == 1 and not self._options.models_reader:
+            notice(f"All the boxes of {self._path} are of {min(classes)!r}. {self._ways(classes)}")
         origin = f"the boxes that they were cut from in {counted(len(boxed), 'picture')}"
         return replace(gather(placed, skipped), labelled_by=origin, reader=settled)
 

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import platformdirs
@@ -46,11 +46,12 @@ class PictureIndex:
 
     def __init__(self, root: Folder) -> None:
         self.root = root
+        self.split_of = cache(partial(folder_split, root=root))
 
     @cached_property
     def _places(self) -> list[_Place]:
         return [
-            _Place(folder, folder_split(folder, self.root), _parts(str(folder.path.absolute())))
+            _Place(folder, self.split_of(folder), _parts(str(folder.path.absolute())))
             for folder in Walk([self.root]).folders(self.root)
             if folder.contents.pictures
         ]
@@ -86,7 +87,7 @@ class PictureIndex:
 
     def find(self, entry: Entry) -> list[tuple[Picture, str | None]]:
         """The pictures that fit best, each with its folder's split. Several fit if the export is ambiguous."""
-        split = entry.split or folder_split(entry.file.folder, self.root)
+        split = entry.split or self.split_of(entry.file.folder)
         for path in entry.names:
             *folders, _ = _parts(path) or [""]
             name = re.split(r"[/\\]", path)[-1]
@@ -133,7 +134,7 @@ def located(entries: Sequence[Entry], index: PictureIndex, title: str) -> tuple[
         fits = [(entry.picture, None)] if entry.picture else index.find(entry) or _uploaded(entry)
         if len(fits) == 1:
             entry.picture, split = fits[0]
-            entry.split = entry.split or folder_split(entry.file.folder, index.root) or split
+            entry.split = entry.split or index.split_of(entry.file.folder) or split
             by_picture[fits[0][0].path].append(entry)
         else:
             problem = f"could be {some([picture.id for picture, _ in fits], 3)}" if fits else "no such file"

@@ -12,7 +12,7 @@ from zoo.data.sources.names import split_of
 from zoo.data.sources.walking import Folder
 from zoo.errors import UsageError, ZooError
 from zoo.progress import notice
-from zoo_plugins.datasets.exports.entries import Export, File, Format
+from zoo_plugins.datasets.exports.entries import Export, File, Format, subfolder
 from zoo_plugins.datasets.exports.labelling import Labeller
 from zoo_plugins.datasets.exports.locating import NoPictures, PictureIndex, located
 from zoo_plugins.datasets.exports.parsing import Damage
@@ -135,7 +135,7 @@ class _Reading:
 
     def _folder(self, path: Path) -> Folder:
         if path not in self._folders:
-            self._folders[path] = self._folder(path.parent).child(path.name)
+            self._folders[path] = subfolder(self._root, *path.relative_to(self._root.path).parts)
         return self._folders[path]
 
     def _as_lists(self, kind: Format, classes: Sequence[str]) -> Dataset:

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
 from zoo.data.sources.walking import Folder
-from zoo_plugins.datasets.exports.entries import Box, Entry, Export, File, Format, around, stated_size
+from zoo_plugins.datasets.exports.entries import (
+    Box,
+    Entry,
+    Export,
+    File,
+    Format,
+    around,
+    stated_size,
+    subfolder,
+)
 from zoo_plugins.datasets.exports.parsing import at, listed_splits, read_xml
 
 
@@ -16,7 +25,7 @@ def read(files: Sequence[File], root: Folder) -> Export:
 
 def _splits(annotations: Folder, root: Folder) -> dict[str, str]:
     """From `ImageSets/Main`, which lies beside the folder of annotations."""
-    lists = (annotations.parent or root).child("ImageSets").child("Main")
+    lists = subfolder(annotations.parent or root, "ImageSets", "Main")
     return listed_splits(File(lists, name) for name in lists.contents.others)
 
 

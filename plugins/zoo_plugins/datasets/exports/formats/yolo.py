@@ -20,6 +20,7 @@ from zoo_plugins.datasets.exports.entries import (
     folder_split,
     from_centre,
     number,
+    subfolder,
 )
 from zoo_plugins.datasets.exports.parsing import Damage, at, listed_splits, name_in, read_lines
 
@@ -90,6 +91,7 @@ def _from_settings(file: File, text: str) -> _Project:
 def _entries(folder: Folder, root: Folder, project: _Project) -> list[Entry]:
     pictures = _pictures_of(folder, root)
     stems = {name.rpartition(".")[0]: name for name in pictures.contents.pictures}
+    below = pictures.path.relative_to(root.path).parts
     home = project.file.folder if project.file else root
     listed = listed_splits(
         File(home, name) for name in home.contents.others if File(home, name).stem not in stems
@@ -103,7 +105,7 @@ def _entries(folder: Folder, root: Folder, project: _Project) -> list[Entry]:
     for file in (File(folder, name) for name in folder.contents.others if name.lower().endswith(".txt")):
         is_other = _NAME_LISTS.fullmatch(file.name) or _NO_LABELS.fullmatch(file.name) or split_of(file.stem)
         if file.stem in stems or not is_other:
-            way = "/".join([*pictures.path.relative_to(root.path).parts, stems.get(file.stem, file.stem)])
+            way = "/".join([*below, stems.get(file.stem, file.stem)])
             own = split or listed.get(file.stem)
             entries[file.stem] = Entry(file, "", [way], _boxes(file, project), relative=True, split=own)
     return list(entries.values())
@@ -115,9 +117,7 @@ def _pictures_of(labels: Folder, root: Folder) -> Folder:
     if "labels" not in parts or labels.contents.pictures:
         return labels
     parts[len(parts) - 1 - parts[::-1].index("labels")] = "images"
-    folder = root
-    for part in parts:
-        folder = folder.child(part)
+    folder = subfolder(root, *parts)
     return folder if folder.path.is_dir() else labels
 
 
@@ -133,11 +133,12 @@ def _split_by_settings(pictures: Folder, project: _Project) -> str | None:
 
 
 def _boxes(file: File, project: _Project) -> list[Box]:
+    lines = enumerate(map(str.split, read_lines(file)), 1)
     boxes = []
-    for index, line in enumerate(read_lines(file), 1):
-        if line.strip():
+    for index, line in lines:
+        if line:
             with at(file, f"line {index}"):
-                boxes.append(_box(*map(number, line.split()), project=project))
+                boxes.append(_box(*map(number, line), project=project))
     return boxes
 
 
@@ -149,7 +150,7 @@ def _box(code: float, *values: float, project: _Project) -> Box:
     # A box may be followed by a confidence or by keypoints.
     is_outline = len(values) > 4 and len(values) % 2 == 0 and "kpt_shape" not in project.settings
     values = values if is_outline else values[:4]
-    if not all(-_SLACK <= value <= 1 + _SLACK for value in values):
+    if min(values) < -_SLACK or max(values) > 1 + _SLACK:
         raise ValueError("its numbers are not shares of the picture's sides, from 0 to 1")
     edges = around(values[::2], values[1::2]) if is_outline else from_centre(*values)
     return Box(project.names.get(int(code), f"{code:.0f}"), edges)
