@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from zoo.data.feedback.provenance import can_measure
 from zoo.data.samples import Sample
-from zoo.data.splits import folds
 from zoo.fit.fitting import Trained
 from zoo.inputs.rows import Rows
 from zoo.recipe.methods import Solve, Steps
@@ -30,10 +29,12 @@ class _Tuning:
 
     fewest: int = 30
     """With fewer held-out samples, a curve would be all noise."""
-    enough: int = 1000
+    enough: int = 600
     """No more folds are scored than hold this many samples."""
     strengths: tuple[float, ...] = (0.01, 0.3, 10)
     """For features of unit size, and divided by the number of samples. Each point has its best."""
+    settled: int = 150
+    """The best strength for so many samples is kept for the later points, which cost the most."""
     widest: int = 1280
     """More features than this are projected at random to so many."""
     hidden: int = 256
@@ -41,7 +42,7 @@ class _Tuning:
 
 _TUNING = _Tuning()
 _PARTS = 8
-_SUBSETS = ((range(1),), (range(2),), (range(4), range(4, 8)), (range(8),))
+_SUBSETS = ((range(1),), (range(0, 8, 4),), (range(0, 8, 2), range(1, 8, 2)), (range(8),))
 """The parts that each point learns from. The last doubling decides the advice, so both halves are tried."""
 _FAR_OUT = 15
 
@@ -72,7 +73,7 @@ def learning_curves(trained: Trained) -> list[Curve]:
     curves = []
     for name, own, given, rows in outputs:
         splits, features = (
-            list(_splits(own, given, rows)),
+            list(_splits(given, rows, task.recipe.seed)),
             _narrowed(given.embeddings.values, task.recipe.seed),
         )
         points = list(_points(own, features, given.embeddings.targets, splits, _SUBSETS))
@@ -89,7 +90,7 @@ def learning_curves(trained: Trained) -> list[Curve]:
 def _points(
     task: Task, features: Tensor, targets: Tensor, splits: Sequence[_Split], sizes: Sequence[Sequence[range]]
 ) -> Iterator[tuple[int, Score]]:
-    width = len(task.interpreter.labels)
+    width, strengths = len(task.interpreter.labels), list(_TUNING.strengths)
     is_class = targets.dim() == 1
     wanted = functional.one_hot(targets, width).float() if is_class else targets.clamp(-_FAR_OUT, _FAR_OUT)
     size = float(features.var(0, correction=0).sum()) or 1.0
@@ -103,7 +104,7 @@ def _points(
             if is_class
             else torch.ones(len(own))
         )
-        penalties = [strength * size / len(learnt) for strength in _TUNING.strengths]
+        penalties = [strength * size / len(learnt) for strength in strengths]
         layers = ridge_path(features[learnt], wanted[learnt], weights, penalties)
         return torch.stack([functional.linear(features[held], *layer) for layer in layers])
 
@@ -123,24 +124,34 @@ def _points(
             ]
             for draw in draws
         ]
-        kind = scores[0][0]
-        if kind.value is not None:
-            means = [fmean(score.value or 0 for score in own) for own in zip(*scores, strict=True)]
-            yield round(fmean(counts)), Score(kind.name, max(means) if kind.is_share else min(means))
+        if (kind := scores[0][0]).value is None:
+            return
+        means = [fmean(score.value or 0 for score in own) for own in zip(*scores, strict=True)]
+        best = max(means) if kind.is_share else min(means)
+        yield round(fmean(counts)), Score(kind.name, best)
+        if max(counts) >= _TUNING.settled:
+            strengths = [strengths[means.index(best)]]
 
 
-def _splits(task: Task, evidence: Evidence, samples: Sequence[Sample]) -> Iterator[_Split]:
-    fold_of, scorable, scored = evidence.embeddings.folds, evidence.embeddings.held_out, 0
-    scorable = scorable[torch.tensor(list(map(can_measure, evidence.held_out.samples)))]
-    for fold in fold_of[scorable].unique().tolist():
+def _splits(evidence: Evidence, samples: Sequence[Sample], seed: int) -> Iterator[_Split]:
+    """Groups are dealt to the parts at random, a class at a time, so that each part has its share of every class."""
+    given, scored, generator = evidence.embeddings, 0, torch.Generator().manual_seed(seed)
+    scorable = given.held_out[torch.tensor(list(map(can_measure, evidence.held_out.samples)))]
+    firsts: dict[object, int] = {}
+    first_of_group = torch.tensor(
+        [firsts.setdefault(each.group or each, row) for row, each in enumerate(samples)]
+    )
+    classes = given.targets if given.targets.dim() == 1 else torch.zeros(len(samples))
+    for fold in given.folds[scorable].unique():
         if scored >= _TUNING.enough:
             break
-        held, rest = scorable[fold_of[scorable] == fold], (fold_of != fold).nonzero()[:, 0]
-        parts = folds(
-            [samples[row] for row in rest.tolist()], _PARTS, task.recipe.seed + 1 + fold, task.stratum
-        )
+        held, rest = scorable[given.folds[scorable] == fold], (given.folds != fold).nonzero()[:, 0]
+        groups, group_of = first_of_group[rest].unique(return_inverse=True)
+        order = (
+            classes[groups] + torch.rand(len(groups), generator=generator, dtype=torch.float64)
+        ).argsort()
         scored += len(held)
-        yield _Split(held, rest, torch.from_numpy(parts))
+        yield _Split(held, rest, order.argsort()[group_of] % _PARTS)
 
 
 def _with_hidden_layer(features: Tensor, seed: int) -> Tensor:

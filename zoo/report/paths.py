@@ -42,13 +42,16 @@ class Paths:
 
     def whole(self, sample_id: str) -> str:
         """With nothing left out below that folder."""
+        return self._from_its_folder(sample_id) or str(self._without_home(sample_id))
+
+    def _from_its_folder(self, sample_id: str) -> str | None:
         for start, name in self._starts.items():
             if sample_id.startswith(start) and not _leads_outside(rest := sample_id[len(start) :]):
                 return name + rest.replace(os.sep, "/")
         parts = _SEPARATOR.split(sample_id)
         if any(self._shared) and parts[: len(self._shared)] == self._shared:
             return "/".join(parts[len(self._shared) :])
-        return str(self._without_home(sample_id))
+        return None
 
     def scrubbed(self, text: str) -> str:
         """A message, with the data folder and the folders above it taken out of the paths that it quotes."""
@@ -61,7 +64,7 @@ class Paths:
     @cached_property
     def _without_home(self) -> Callable[[Any], Any]:
         """For the files that a list names outside its own folder."""
-        return scrubber(self._ids)
+        return scrubber(each for each in set(self._ids) if not self._from_its_folder(each))
 
 
 def _leads_outside(path: str) -> bool:
