@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import zoo
+from zoo.data.feedback.provenance import can_measure, may_be_echoed
 
 
 def write_noise(folder, count, random):
@@ -33,6 +34,14 @@ def test_an_echo_of_labels_that_mean_nothing_is_no_accuracy(tmp_path, monkeypatc
     second = zoo.train("photos", "second", **common, **settings)
     assert second.metrics["count"] == (20 if "epochs" in settings else 40) and second.accuracy < 0.7
     assert np.mean([answer.confidence for answer in second.predict("new")]) < 0.7
+
+
+def test_a_reviewed_label_may_be_echoed_and_a_checked_row_may_not(home, corrections, read):
+    zoo.predict("model", "new", csv="answers.csv")
+    Path("answers.csv").write_bytes(Path("answers.csv").read_bytes().replace(b",model,", b",me,", 1))
+    file = corrections("c.json", {"new/red-1-0.png": {"label": "red"}})
+    checked = filter(can_measure, read("answers.csv", corrections=file).train)
+    assert list(map(may_be_echoed, checked)) == [False, True]
 
 
 @pytest.mark.parametrize("task", ["multilabel", "regression", "multitask", "anomaly"])

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from zoo.data.feedback.contents import hashes_among, sha256_of, size_of
 from zoo.data.feedback.corrections import Correction, read_corrections
-from zoo.data.feedback.provenance import PICKED, is_unchecked, labelled_by, settled
+from zoo.data.feedback.provenance import PICKED, REVIEWED, is_unchecked, labelled_by, settled
 from zoo.data.samples import Dataset, Sample, Target
 from zoo.data.sources.labels import SPELLINGS, respelt
 from zoo.data.sources.names import class_name, meaning
@@ -181,7 +181,7 @@ class _Correcting:
         sample = (settled(sample) if correction.was else sample).with_targets(targets)
         if correction.picked:
             return labelled_by(sample, PICKED)
-        return labelled_by(sample) if is_unchecked(sample) else sample
+        return labelled_by(sample, REVIEWED) if is_unchecked(sample) else sample
 
 
 def _tidy(target: Target) -> Target:

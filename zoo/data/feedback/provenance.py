@@ -10,7 +10,7 @@ MODEL = "model"
 """A model's answer that nobody checked."""
 PICKED = "person, on a hard picture"
 """A person's label for a picture that was picked because a model was unsure or wrong. Those are no fair sample."""
-_PERSON = "person"
+REVIEWED = "person, in a review"
 _SECOND_LOOK = "(looked at again)"
 _COLUMNS_OF_ANSWERS = ({"unknown", "error"}, {"anomalous", "score", "error"})
 
@@ -33,8 +33,8 @@ def can_measure(sample: Sample) -> bool:
 
 
 def may_be_echoed(sample: Sample) -> bool:
-    """Whether the model that gave the unchecked answers may have learnt this label. A checked answer came later."""
-    return LABELLED_BY not in (sample.fields or {}) or is_picked(sample)
+    """Whether the model that gave the unchecked answers may have learnt this label. A checked row came later."""
+    return (sample.fields or {}).get(LABELLED_BY, REVIEWED) in (REVIEWED, PICKED)
 
 
 def is_settled(sample: Sample) -> bool:
@@ -46,5 +46,5 @@ def settled(sample: Sample) -> Sample:
     return replace(sample, fields={**(sample.fields or {}), _SECOND_LOOK: ""})
 
 
-def labelled_by(sample: Sample, origin: str = _PERSON) -> Sample:
+def labelled_by(sample: Sample, origin: str) -> Sample:
     return replace(sample, fields={**(sample.fields or {}), LABELLED_BY: origin})
