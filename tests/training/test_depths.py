@@ -9,7 +9,7 @@ from PIL import Image
 from sklearn.linear_model import Ridge
 
 import zoo
-from zoo.fit import depth_weights
+from zoo.fit.methods import depth_weights
 from zoo.tasks.evidence import Solution
 from zoo.tasks.ridge import ridge_path
 

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import nn
 
 import zoo
-from zoo.fit import fitting
+from zoo.fit.methods import stepping
 from zoo.registry import registry
 
 
@@ -73,13 +73,13 @@ def stripes(tmp_path):
 @pytest.fixture
 def taught(monkeypatch):
     """The names of the pictures in each request for a teacher's features."""
-    requests, features = [], fitting.teacher_features
+    requests, features = [], stepping.teacher_features
 
     def noted(recipe, data, device, samples):
         requests.append({sample.source.name for sample in samples})
         return features(recipe, data, device, samples)
 
-    monkeypatch.setattr(fitting, "teacher_features", noted)
+    monkeypatch.setattr(stepping, "teacher_features", noted)
     return requests
 
 

@@ -13,7 +13,7 @@ from zoo.exporting.joining import join
 from zoo.fit.assembly.extra_inputs import Extras
 from zoo.fit.assembly.networks import facts_of
 from zoo.fit.extractors import OnnxExtractor
-from zoo.fit.fitting import Trained
+from zoo.fit.methods.working_copy import Trained
 from zoo.fit.rounding import round_rows
 from zoo.fit.scorer import Scorer
 from zoo.inputs.protocol import Input

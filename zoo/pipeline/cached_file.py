@@ -13,7 +13,7 @@ from zoo.exporting.convert import TOLERANCE, differences
 from zoo.fit.device import Device
 from zoo.fit.extractors import extractor_for
 from zoo.fit.features import Features
-from zoo.fit.fitting import Trained
+from zoo.fit.methods.working_copy import Trained
 from zoo.fit.onnx_file import Exported
 from zoo.runtime.model_file import Outputs
 

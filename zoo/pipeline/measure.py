@@ -11,7 +11,7 @@ from zoo.data.audit.survey import Survey
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.errors import ZooError
-from zoo.fit.fitting import Trained
+from zoo.fit.methods.working_copy import Trained
 from zoo.fit.onnx_file import Exported
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.rows import Rows

@@ -6,8 +6,9 @@ from zoo.errors import ZooError
 from zoo.fit import distributed
 from zoo.fit.assembly.candidate import Candidate, assemble
 from zoo.fit.device import Device
-from zoo.fit.fitting import Trained, untrained_footprint
+from zoo.fit.fitting import untrained_footprint
 from zoo.fit.footprint import Footprint, milliseconds
+from zoo.fit.methods.working_copy import Trained
 from zoo.fit.onnx_file import export_onnx
 from zoo.preparation.prepare import Data
 from zoo.progress import collected_notices, hushed

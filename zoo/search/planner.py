@@ -12,7 +12,7 @@ from zoo.fit import distributed
 from zoo.fit.assembly.candidate import Candidate, assemble
 from zoo.fit.assembly.defaults import refit_epochs
 from zoo.fit.device import Device
-from zoo.fit.fitting import Trained
+from zoo.fit.methods.working_copy import Trained
 from zoo.preparation.prepare import Data
 from zoo.progress import notice
 from zoo.recipe.files import updated

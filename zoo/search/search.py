@@ -19,7 +19,8 @@ from zoo.errors import ZooError
 from zoo.fit import distributed
 from zoo.fit.assembly.candidate import Candidate, assemble
 from zoo.fit.device import Device
-from zoo.fit.fitting import Trained, cross_validate, fit, refit
+from zoo.fit.fitting import cross_validate, fit, refit
+from zoo.fit.methods.working_copy import Trained
 from zoo.fit.steps.loop import Watch
 from zoo.fit.teacher import teacher_candidate, teacher_features
 from zoo.preparation.prepare import Data

@@ -4,7 +4,7 @@ from typing import Any
 
 from zoo.fit import distributed
 from zoo.fit.assembly.candidate import Candidate
-from zoo.fit.fitting import Trained
+from zoo.fit.methods.working_copy import Trained
 from zoo.inputs.pictures import Pictures
 from zoo.progress import collected_notices, hushed
 from zoo.recipe.methods import Steps

@@ -1,4 +1,4 @@
-"""Anomaly detection as a `Task`. Nothing is trained: `zoo.fit.remembering` builds the decision's memory."""
+"""Anomaly detection as a `Task`. Nothing is trained: `zoo.fit.methods.remembering` builds the decision's memory."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace

@@ -1,0 +1,1 @@
+"""The ways to fit a candidate: solving a head, minibatch steps, and remembering patches."""
