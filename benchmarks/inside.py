@@ -17,11 +17,11 @@ from PIL import Image
 
 import zoo
 from zoo.data.pictures.geometry import Geometry
-from zoo.fit import fitting as fitting_module
 from zoo.fit.assembly.candidate import assemble
 from zoo.fit.device import choose_device
 from zoo.fit.extractors import Body, extractor_for
 from zoo.fit.features import Features
+from zoo.fit.methods import stepping
 from zoo.inputs.resizing import resizing_model
 from zoo.parallel import ordered_map
 from zoo.preparation.prepare import prepare
@@ -100,7 +100,7 @@ def fitting(data: str, *options: str) -> None:
 
 def fine_tuning(data: str, output: str) -> None:
     """Decoding the training pictures and one epoch, scaled up for the pictures that were held out."""
-    with _timed(fitting_module, "Batches", times := []):
+    with _timed(stepping, "Batches", times := []):
         model = zoo.train(
             data,
             output,

@@ -173,7 +173,7 @@ def test_mistakes_get_a_message(model, tmp_path):
         ([model, "--int8", "--half"], "not both"),
         ([model, "--int8", "--max-loss", "1"], "a share"),
         ([model, "--int8", "--data", "shapes"], "matched by name"),
-        ([zoo.export(model, int8=True).path, "--int8"], "an export already"),
+        ([zoo.export(model, int8=True).path, "--int8"], "is in int8, float16 or a fixed size already"),
     ]:
         result = CliRunner().invoke(command, ["export", *map(str, arguments)])
         assert (result.exit_code, message in result.stderr) == (2, True), result.output

@@ -12,7 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import zoo
-from zoo.fit.footprint import Footprint
+from zoo.fit.footprint import Footprint, milliseconds
+from zoo.inputs.pictures import Pictures
 from zoo.registry import registry
 from zoo.search.limits import Limits
 
@@ -112,3 +113,50 @@ def test_listed_costs_are_the_networks(name):
     )
     assert spec.megabytes == pytest.approx(sum(own.nbytes for own in weights) / 1e6, rel=0.01)
     assert spec.gmacs == pytest.approx(counter.get_total_flops() / 2e9, rel=0.01)
+
+
+@pytest.mark.parametrize(("busy", "expected"), [(5, 2), (7, 7)])
+def test_a_busy_moment_does_not_put_a_file_over_the_limit(monkeypatch, busy, expected):
+    now = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+
+    def run():
+        now[0] += (busy if now[0] < 1 else 2) / 1000
+
+    assert milliseconds(run, limit=3) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "backbone", ["heavy", {"name": "vit_tiny_patch16_224", "weights": "none"}], ids=["conv", "transformer"]
+)
+def test_an_int8_backbone_ships_as_its_head_was_fitted(paint, tmp_path, backbone):
+    data = paint(tmp_path / "data/train", 20).parent
+    paint(data / "test", 10, seed=1)
+    frozen = {} if backbone == "heavy" else {"freeze": "head_drop"}
+    model = zoo.train(data, tmp_path / "model", backbone=backbone, size=32, int8=True, **frozen)
+    assert b"QuantizeLinear" in model.path.read_bytes()
+    assert megabytes(model.path) < 0.35 * megabytes(model.folder / "weights.safetensors")
+    assert model.metrics["candidates"][0]["megabytes"] == pytest.approx(megabytes(model.path), rel=0.1)
+    again = zoo.evaluate(model, data).as_dict()
+    assert model.accuracy == again["accuracy"] > 0.9
+    assert model.metrics["calibration_error"] == pytest.approx(again["calibration_error"], abs=1e-4)
+    repeated = zoo.train(output=tmp_path / "again", recipe=model.folder)
+    assert repeated.path.read_bytes() == model.path.read_bytes()
+
+
+def test_the_search_takes_int8_only_where_the_time_needs_it(colours, tmp_path, monkeypatch):
+    monkeypatch.setattr(Pictures, "default_backbone", "heavy")
+
+    def cost(candidate):
+        return Footprint(1, candidate.recipe.size[0] ** 2 / (2 if candidate.recipe.int8 else 1))
+
+    monkeypatch.setattr(Limits, "_expected", lambda _self, candidate: cost(candidate))
+    monkeypatch.setattr(Limits, "of_file", lambda _self, trained: cost(trained.candidate))
+    for limit, method in ((300, "frozen"), (200, "frozen, int8")):
+        model = zoo.train(colours, tmp_path / str(limit), max_ms=limit)
+        assert model.metrics["candidates"][0]["method"] == method
+
+
+def test_int8_is_refused_for_layers_that_train(colours, tmp_path):
+    with pytest.raises(zoo.UsageError, match="zoo export --int8"):
+        zoo.train(colours, tmp_path / "model", backbone="heavy", freeze="none", int8=True)

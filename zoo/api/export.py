@@ -140,7 +140,9 @@ def _opened(
         tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in whole.graph.initializer
     )
     if changed or original.fixed_size:
-        raise UsageError(f"{original.path} is an export already. Start from the model folder.")
+        raise UsageError(
+            f"{original.path} is in int8, float16 or a fixed size already. Start from a plain model."
+        )
     packed = unpack(whole.graph)
     network, top = take_apart(whole)
     outputs = _on_noise(original)

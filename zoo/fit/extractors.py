@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from itertools import chain
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from zoo.cache import Store
@@ -28,14 +29,19 @@ _VERSION = 2
 """Raise it when decoding or resizing starts to give other pixels, so that older features are not used."""
 _TORCH_BATCH_VALUES = 2**20
 _LARGEST_BATCH = 512
+_CALIBRATED_ON = 32
 _LARGEST_CACHED = 400 * 10**6
 
 
 class Body(nn.Module):
     """What training leaves alone: from a decoded sample to the frozen boundary."""
 
-    def __init__(self, preprocessing: Preprocessing, cut: Cut, examples: Sequence[Sample]) -> None:
+    def __init__(
+        self, preprocessing: Preprocessing, cut: Cut, examples: Sequence[Sample], *, int8: bool = False
+    ) -> None:
+        """With `int8`, only `onnx` gives the features that the file will have."""
         super().__init__()
+        self.int8 = int8
         self.preprocessing, self.frozen, self.cut, self._examples = preprocessing, cut.frozen, cut, examples
         self.has_weights = cut.frozen is not None and bool(cut.frozen.state_dict())
         """If not, features cost no more than decoding, and are not cached."""
@@ -53,14 +59,29 @@ class Body(nn.Module):
     def onnx(self) -> Converted:
         """It is made once, both to compute features and to go into the model's file, and is then cached."""
         if not (self.has_weights and weight_bytes(self) <= _LARGEST_CACHED):
-            return convert(self, [self.example], "body")
+            return self._converted()
         key = self.key(f"converted by zoograft {version('zoograft')} and torch {torch.__version__}")
         with Store() as store:
             if data := store.get_many([key])[0]:
                 return Converted.of(data)
-            converted = convert(self, [self.example], "body")
+            converted = self._converted()
             store.put_many([(key, converted.model.SerializeToString())])
         return converted
+
+    def _converted(self) -> Converted:
+        converted = convert(self, [self.example], "body")
+        if not self.int8:
+            return converted
+        from zoo.exporting.int8 import Int8  # slow to import
+
+        int8 = Int8(converted.model, self._calibration)
+        return Converted.of(int8.network(int8.shares).SerializeToString())
+
+    @cached_property
+    def _calibration(self) -> list[NDArray[Any]]:
+        """Batches of samples that set int8's scales. Their labels play no part."""
+        some = self._examples[:: 1 + len(self._examples) // _CALIBRATED_ON]
+        return [batch.numpy() for batch in self.preprocessing.read(some, 8)]
 
     @property
     def gives_vectors(self) -> bool:
@@ -85,7 +106,8 @@ class Body(nn.Module):
 
     @cached_property
     def _fingerprint(self) -> str:
-        return self.cut.fingerprint()
+        own = self.cut.fingerprint()
+        return content_hash({own: list(map(torch.from_numpy, self._calibration))}) if self.int8 else own
 
 
 class Extractor(Protocol):
@@ -110,7 +132,7 @@ def extractor_for(body: Body, device: Device, largest_batch: int | None = None) 
             max(1, values // math.prod(body.preprocessing.input.shape)), largest_batch or _LARGEST_BATCH
         )
 
-    if body.has_weights and device.is_cpu and device.dtype == torch.float32:
+    if body.int8 or (body.has_weights and device.is_cpu and device.dtype == torch.float32):
         return OnnxExtractor(body, batch_size(CPU_BATCH_VALUES))
     return TorchExtractor(
         body, batch_size(_TORCH_BATCH_VALUES if device.is_cpu else GPU_BATCH_VALUES), device

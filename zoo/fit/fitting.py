@@ -31,8 +31,8 @@ def fit(candidate: Candidate, data: Data, device: Device, watch: Watch | None = 
     return replace(trained, footprint=cost)
 
 
-def untrained_footprint(candidate: Candidate, data: Data, device: Device) -> Footprint:
-    return WorkingCopy(candidate, data, device).converted()[1]
+def untrained_footprint(candidate: Candidate, data: Data, device: Device, limit: float) -> Footprint:
+    return WorkingCopy(candidate, data, device).converted(limit)[1]
 
 
 def refit(trained: Trained, data: Data) -> Trained:

@@ -1,5 +1,6 @@
 """What a network will cost to ship and to run."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from zoo.fit.scorer import Scorer
 from zoo.graph.network import Network
 
 _RUNS = 3
+_LONGEST_WAIT = 2
 
 
 class Footprint(NamedTuple):
@@ -20,7 +22,7 @@ class Footprint(NamedTuple):
     """For one sample of the network's size, on one core of this machine, on onnxruntime."""
 
 
-def footprint(body: Body, network: Network, *, packed: bool) -> Footprint:
+def footprint(body: Body, network: Network, *, packed: bool, limit: float = math.inf) -> Footprint:
     """This converts the untrained network, so a layer that ONNX lacks is found before the training and not after."""
     check_size(network)
     boundary, parts = body.boundary_example(), [(body.onnx, [body.example])]
@@ -32,13 +34,19 @@ def footprint(body: Body, network: Network, *, packed: bool) -> Footprint:
         for converted, inputs in parts:
             converted.run(*(values[:1] for values in inputs))
 
-    return Footprint((weight_bytes(network) - packed * saved_bytes(network)) / 1e6, milliseconds(run))
+    saved = weight_bytes(body) - body.onnx.model.ByteSize() if body.int8 else packed * saved_bytes(network)
+    return Footprint((weight_bytes(network) - saved) / 1e6, milliseconds(run, limit=limit))
 
 
-def milliseconds(run: Callable[[], object], patience: float = 0.05) -> float:
-    """The quickest of a few runs, or of as many as fit in `patience` seconds."""
+def milliseconds(run: Callable[[], object], patience: float = 0.05, limit: float = math.inf) -> float:
+    """The quickest of a few runs, or of as many as fit in `patience` seconds.
+
+    Other work on the machine can double the time. So one that is within twice `limit` waits for a quiet moment.
+    """
     times: list[float] = []
-    while len(times) < _RUNS or sum(times) < patience:
+    while len(times) < _RUNS or sum(times) < (
+        _LONGEST_WAIT if 1 < 1000 * min(times) / limit < 2 else patience
+    ):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)

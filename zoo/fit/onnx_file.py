@@ -102,9 +102,12 @@ def _parity(file: ModelFile, trained: Trained, decision: Decision) -> float:
     samples, model_input = trained.candidate.splits.train, file.metadata.input
     samples = [samples[i] for i in np.linspace(0, len(samples) - 1, _CHECKED_SAMPLES, dtype=int)]
     (batch, loaded), preprocessing = model_input.parity_batch(samples), trained.body.preprocessing
-    inputs = preprocessing(torch.from_numpy(_resized(model_input, batch, loaded)))
+    resized, body = torch.from_numpy(_resized(model_input, batch, loaded)), trained.body
     extras = dict(zip(preprocessing.extras.inputs, preprocessing.extras.read(samples), strict=True))
-    expected = _top(trained, decision)(inputs, *extras.values())
+    if body.int8:  # PyTorch has no such body. The head was fitted to this one, and is measured with it.
+        expected = _top(trained, decision, body.cut.trainable)(*map(torch.from_numpy, body.onnx.run(resized)))
+    else:
+        expected = _top(trained, decision)(preprocessing(resized), *extras.values())
     worst = 0.0
     for count in (len(batch), 1):
         actual = file.run(batch[:count], {name: values[:count].numpy() for name, values in extras.items()})

@@ -21,7 +21,7 @@ from zoo.protocols import Rung
 from zoo.recipe.budget import Duration
 from zoo.recipe.methods import Share, Training
 
-ENTRANT_KEYS = ("backbone", "size", "depths", "freeze", "weight_bits", "teacher")
+ENTRANT_KEYS = ("backbone", "size", "depths", "freeze", "weight_bits", "int8", "teacher")
 """The keys of a recipe that a search fills in for each candidate."""
 SEARCH_KEYS = ("budget", "candidates", "licences", "max_mb", "max_ms")
 _ColumnTask = Literal["classification", "multilabel", "regression"]
@@ -50,6 +50,7 @@ class Entrant(Rung):
 
     backbone: Choice
     weight_bits: Literal[8, 32] | None = None
+    int8: bool | None = None
     teacher: str | None = None
     """A backbone's name. A model teaches only as the recipe's own `teacher`, which is checked for what it has seen."""
 
@@ -112,6 +113,8 @@ class Recipe(Options):
     """Limits on the file: its megabytes, and its milliseconds for one picture on one core of this machine."""
     weight_bits: Literal[8, 32] | None = None
     """How the file stores weights. By default it takes 8 only where `max_mb` needs that."""
+    int8: bool | None = None
+    """Whether the frozen backbone computes in int8. By default it does only where `max_ms` needs that."""
     teacher: str | None = None
     """A model folder or a backbone's name. The network also learns to give its features."""
     unlabelled: str | None = None

@@ -36,6 +36,8 @@ class Ladder:
     """Tried while the budget lasts."""
     smaller: tuple[Entrant, ...] = ()
     """The first of these that keeps to the limits stands in for the first of `next`, if that does not."""
+    quicker: tuple[Entrant, ...] = ()
+    """The same, for the frozen one of `next`."""
     students: tuple[Entrant, ...] = ()
     """The first of these that keeps to the limits goes before `next`, if its teacher is better than the first rung."""
     is_listed: bool = False
@@ -55,9 +57,16 @@ def ladder_for(recipe: Recipe, data: Data, *, has_own_network: bool) -> Ladder |
                 notice(f"`{key}` has no effect: with {named} there is no search.")
         return None
     ladder = _listed(recipe) if recipe.candidates else _built_in(recipe, data, task)
-    starts, following, further, smaller, students = (
+    starts, following, further, smaller, quicker, students = (
         tuple(_at_size(entrant, recipe) for entrant in entrants if _is_allowed(entrant, recipe))
-        for entrants in (ladder.starts, ladder.next, ladder.further, ladder.smaller, ladder.students)
+        for entrants in (
+            ladder.starts,
+            ladder.next,
+            ladder.further,
+            ladder.smaller,
+            ladder.quicker,
+            ladder.students,
+        )
     )
     if not starts and not (rest := following or further):
         licences = sorted({_licence(entrant) for entrant in (*ladder.starts, *ladder.next)})
@@ -65,7 +74,7 @@ def ladder_for(recipe: Recipe, data: Data, *, has_own_network: bool) -> Ladder |
             f"No candidate has the licence {some(recipe.licences)}. Theirs are: {'; '.join(licences)}."
         )
     starts = starts or rest[:1]
-    return Ladder(starts, following, further, smaller, students, ladder.is_listed)
+    return Ladder(starts, following, further, smaller, quicker, students, ladder.is_listed)
 
 
 def recipe_for(entrant: Entrant, recipe: Recipe) -> Recipe:
@@ -86,7 +95,7 @@ def _settings_that_settle(recipe: Recipe, model_input: Input, task: Task, has_ow
         return "`network`"
     if not isinstance(model_input, Pictures):
         return "a table"
-    keys = [key for key in ("backbone", "head", "freeze", "edits", "depths") if getattr(recipe, key)]
+    keys = [key for key in ("backbone", "head", "freeze", "edits", "depths", "int8") if getattr(recipe, key)]
     keys += [
         key for key, value in recipe.training if key in recipe.training.model_fields_set and value is not None
     ]
@@ -130,7 +139,16 @@ def _built_in(recipe: Recipe, data: Data, task: Task) -> Ladder:
         taught = tuple(student.model_copy(update={"teacher": default.name}) for student in students)
         ladder = replace(ladder, smaller=smaller, students=taught)
     if is_limited or recipe.budget:
-        ladder = replace(ladder, starts=(first, Entrant(backbone=default, size=112, cost=0.45), *lower))
+        sizes = [
+            first,
+            *(Entrant(backbone=default, size=side, cost=(side / 168) ** 2) for side in (140, 112)),
+        ]
+        # int8 saves about as much time as the next size down, and loses less.
+        may_round = recipe.max_ms and recipe.int8 is None and not recipe.weight_bits
+        rounded = (None, True) if may_round else (None,)
+        own = [entrant.model_copy(update={"int8": int8}) for entrant in sizes for int8 in rounded]
+        deeper = tuple(entrant.model_copy(update={"depths": 4}) for entrant in own[1:])
+        ladder = replace(ladder, starts=(*own, *lower), quicker=deeper if is_limited else ())
     if not recipe.budget:
         return ladder
     specs = [entry.spec for entry in registry().entries("backbones") if isinstance(entry.spec, BackboneSpec)]

@@ -19,8 +19,8 @@ from zoo.runtime.extras import extras_of, stacked
 from zoo.runtime.sessions import open_session, run_session
 from zoo.search.ladder import recipe_for
 
-_FASTEST = 0.25
-"""No core makes more billions of float32 multiplications in a millisecond."""
+_FASTEST = (0.25, 0.75)
+"""No core makes more billions of float32 multiplications in a millisecond, or of int8 ones."""
 _BESIDE_THE_NETWORK = Footprint(1.02, 1.05)
 """The file is expected to cost so many times what its network does."""
 
@@ -47,10 +47,12 @@ class Limits:
             registry().find("backbones", entrant.backbone.name).spec,
         )
         pixels = math.prod(recipe.size) if recipe.size else (spec.size or 0) ** 2
-        own = self._measured.setdefault(f"{entrant.backbone!r} {recipe.depths} {recipe.weight_bits}", {})
+        own = self._measured.setdefault(
+            f"{entrant.backbone!r} {recipe.depths} {recipe.weight_bits} {recipe.int8}", {}
+        )
         least = Footprint(
             (spec.megabytes or 0) * (recipe.weight_bits or 8) / 32,
-            (spec.gmacs or 0) * pixels / (spec.size or math.inf) ** 2 / _FASTEST,
+            (spec.gmacs or 0) * pixels / (spec.size or math.inf) ** 2 / _FASTEST[bool(recipe.int8)],
         )
         for other, cost in own.items():  # time falls no faster than the pixels do
             least = Footprint(
@@ -63,7 +65,7 @@ class Limits:
             frozen = updated(frozen, {"teacher": None})
             own[pixels] = self._expected(assemble(frozen, self._data))
         side = f" at {max(recipe.size)} px" if recipe.size else ""
-        return self.fit(f"{entrant.backbone.name}{side}", own[pixels])
+        return self.fit(f"{entrant.backbone.name}{side}{' in int8' * bool(recipe.int8)}", own[pixels])
 
     def check(self, candidate: Candidate) -> None:
         """For a network that the recipe names."""
@@ -80,7 +82,9 @@ class Limits:
             batch = metadata.input.load_for_file(sample.id, sample.source, fixed_size=False)[None]
             extras = stacked([extras_of(sample.id, sample.extras, metadata.extra_inputs)])
             session = open_session(exported.content, "cpu", threads=1)
-            time = milliseconds(lambda: run_session(session, metadata.input.name, batch, extras), 0.5)
+            time = milliseconds(
+                lambda: run_session(session, metadata.input.name, batch, extras), 0.5, self._most.milliseconds
+            )
             return len(exported.content) / 1e6, time
 
         return Footprint(*distributed.from_main(measured))
@@ -101,7 +105,10 @@ class Limits:
         )
 
     def _expected(self, candidate: Candidate) -> Footprint:
-        cost = distributed.from_main(lambda: tuple(untrained_footprint(candidate, self._data, self._device)))
+        limit = self._most.milliseconds / _BESIDE_THE_NETWORK.milliseconds
+        cost = distributed.from_main(
+            lambda: tuple(untrained_footprint(candidate, self._data, self._device, limit))
+        )
         return Footprint(*(own * share for own, share in zip(cost, _BESIDE_THE_NETWORK, strict=True)))
 
     def _excess(self, cost: Footprint) -> float:

@@ -70,7 +70,7 @@ class Order:
             taught_by = None
         for entrant in ladder.next:
             if not (entrant.freeze and (taught_by or not can_fine_tune)) and self._is_promising(entrant):
-                yield [entrant, *(ladder.smaller if entrant.freeze else ())], False
+                yield [entrant, *(ladder.smaller if entrant.freeze else ladder.quicker)], False
         waiting = [entrant for entrant in ladder.further if can_fine_tune or not entrant.freeze]
         while waiting:
             waiting.sort(key=lambda entrant: (bool(entrant.freeze) != self._is_led_by_steps, entrant.cost))

@@ -57,6 +57,7 @@ def record_for(plan: Plan) -> CandidateRecord:
         how = f"{'fine-tuned' if recipe.freeze else 'trained'}{part}, {counted(method.epochs, 'epoch')}"
     how += f", read at {counted(recipe.depths, 'depth')}" if recipe.depths else ""
     how += ", with a teacher" if recipe.teacher else ""
+    how += ", int8" if recipe.int8 else ""
     how += ", 8-bit weights" if recipe.weight_bits == 8 else ""
     return CandidateRecord(
         backbone, max(model_input.shape[:2]) if isinstance(model_input, Pictures) else None, how

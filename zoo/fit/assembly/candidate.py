@@ -118,12 +118,22 @@ def assemble(
     built |= {
         f"training.{key}": own for key, own in network.configuration if getattr(recipe.training, key) is None
     }
-    if recipe.max_mb and not recipe.weight_bits and weight_bytes(network) * _ROOM > recipe.max_mb * 1e6:
+    if (
+        recipe.max_mb
+        and not (recipe.weight_bits or recipe.int8)
+        and weight_bytes(network) * _ROOM > recipe.max_mb * 1e6
+    ):
         built["weight_bits"] = defaults["weight_bits"] = 8
     built |= {"max_mb": None, "max_ms": None}  # they choose a candidate, and are no part of it
     built["preprocess"] = [with_defaults("preprocessors", choice) for choice in preprocessing.choices]
     recipe = updated(recipe, {**built, **data.interpreter.settings(), "reader": dict(data.dataset.reader)})
     method, splits, chosen = choose_method(recipe, network, preprocessing, data, task, competing=competing)
+    if recipe.int8 and not (isinstance(method, Solve) and isinstance(data.input, Pictures)):
+        raise UsageError(
+            "`int8` is for a frozen backbone with a linear head. For others, run `zoo export --int8` afterwards."
+        )
+    if recipe.int8 and recipe.weight_bits:
+        raise UsageError("`int8` stores weights in 8 bits already. Leave out `weight_bits`.")
     return Candidate(updated(recipe, chosen), defaults | chosen, task, preprocessing, network, method, splits)
 
 

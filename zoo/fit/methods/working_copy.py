@@ -1,6 +1,7 @@
 """The copy of a candidate that fitting changes, and what comes of it."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,12 +75,17 @@ class WorkingCopy:
 
     def head_body(self) -> Body:
         """All that comes before the output layer, frozen or not."""
-        return Body(self.preprocessing, self.network.split_at_output_layer(), self.samples)
+        return Body(
+            self.preprocessing,
+            self.network.split_at_output_layer(),
+            self.samples,
+            int8=bool(self.candidate.recipe.int8),
+        )
 
-    def converted(self) -> tuple[Body, Footprint]:
-        """The body that the candidate's method uses."""
+    def converted(self, limit: float = math.inf) -> tuple[Body, Footprint]:
+        """The body that the candidate's method uses, and its cost. `limit` is in milliseconds."""
         body = self.head_body() if isinstance(self.candidate.method, Solve) else self.body()
-        return body, footprint(body, self.network, packed=self.candidate.recipe.weight_bits == 8)
+        return body, footprint(body, self.network, packed=self.candidate.recipe.weight_bits == 8, limit=limit)
 
     def round(self, *, frozen_only: bool = False) -> None:
         if self.candidate.recipe.weight_bits == 8:
