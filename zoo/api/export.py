@@ -11,6 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from PIL import Image
 
+from zoo.data.remote.models import is_on_the_hub
 from zoo.errors import UsageError, ZooError
 from zoo.exporting.joining import join, take_apart
 from zoo.exporting.packing import unpack
@@ -74,6 +75,8 @@ def export(
         if half and not isinstance(original.metadata.input, Pictures):
             raise UsageError("--half is for pictures. A table's own numbers may not fit in float16.")
         kinds = [name for name, asked in (("int8", int8), ("half", half), ("fixed", fixed_size)) if asked]
+        if output is None and is_on_the_hub(model):
+            raise UsageError(f"{model} has no folder of yours to write in. Say where with -o, as in `-o .`")
         if not kinds and output is None:
             return Export(original.path)
         path = _destination(original, output, kinds)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from zoo.api.predict import Predictor
+from zoo.data.remote.models import model_path
 from zoo.model_folder.contents import ModelFolder, read_json
 from zoo.runtime.model_file import Given
 from zoo.tasks.evaluation import Prediction
@@ -18,7 +19,7 @@ class Model:
         self, folder: str | os.PathLike[str], device: str | None = None, metrics: dict[str, Any] | None = None
     ) -> None:
         """`metrics` spares reading them, from a folder that may be on another machine."""
-        parts = ModelFolder(folder)
+        parts = ModelFolder(model_path(folder, weights=True))
         self.folder, self.path, self.report = parts.path, parts.onnx, parts.report
         self.metrics: dict[str, Any] = metrics or read_json(parts.metrics)
         self.task: str = self.metrics.get("task", "classification")

@@ -3,12 +3,12 @@
 import os
 from typing import Any
 
+from zoo.data.remote.models import named_model
 from zoo.data.samples import Dataset
 from zoo.fit.assembly.networks import DefaultHead, edited, load_backbone
 from zoo.fit.assembly.saved_network import load
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.network import Network
-from zoo.model_folder.contents import ModelFolder
 from zoo.options import Choice
 from zoo.preparation.ports import Ports
 from zoo.preparation.prepare import input_of, read_for_training
@@ -31,7 +31,7 @@ def preview(
     Only a model folder's network has trained weights.
     """
     choice = None if source is None else Choice.parse(source, "The backbone")
-    trained = load(folder.path) if choice and (folder := ModelFolder.named(choice.name)) else None
+    trained = load(folder.path) if choice and (folder := named_model(choice.name)) else None
     asked = resolve_recipe(recipe, settings if trained else {"backbone": source, **settings})
     changed = recipe or classes or asked.head or asked.freeze or asked.edits or asked.depths or asked.data
     if trained:

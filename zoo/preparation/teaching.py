@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from zoo.data.remote.models import is_on_the_hub, named_model
 from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.walking import picture_files
 from zoo.errors import UsageError
@@ -48,7 +49,7 @@ def with_teaching(data: Data, recipe: Recipe) -> Data:
 
 def teacher_folder(teacher: str | None) -> ModelFolder | None:
     """None for the name of a backbone."""
-    folder = ModelFolder.named(teacher) if teacher else None
+    folder = named_model(teacher) if teacher else None
     if teacher and not folder and teacher.lower().endswith(".onnx"):
         raise UsageError(
             f"{teacher} has no record of the pictures that it has seen. Give the teacher's model folder."
@@ -61,9 +62,9 @@ def _is_free_of_labels(folder: ModelFolder, recipe: Recipe | None) -> bool:
     if not (recipe and recipe.backbone) or read_json(folder.metrics).get("epochs"):
         return False
     with suppress(UsageError):
-        is_published = not ModelFolder.named(name := recipe.backbone.name) and registry().find(
-            "backbones", name
-        )
+        is_published = not (
+            is_on_the_hub(name := recipe.backbone.name) or named_model(name)
+        ) and registry().find("backbones", name)
         return bool(is_published) and not (Path(name).exists() or recipe.backbone.model_dump().get("weights"))
     return False
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 
+from zoo.data.remote.models import model_path
 from zoo.errors import UsageError
 from zoo.model_folder import migrations
 from zoo.model_folder.contents import ModelFolder
@@ -54,7 +55,7 @@ def as_toml(recipe: Recipe, folder: Path) -> str:
 
 def recipe_file(source: str | os.PathLike[str]) -> Path:
     """The file of a recipe that is given by path, by model folder or by name."""
-    path = Path(source).expanduser()
+    path = model_path(source)
     for candidate in (path, ModelFolder(path).recipe):
         if candidate.is_file():
             return candidate

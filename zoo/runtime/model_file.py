@@ -14,6 +14,7 @@ from onnxruntime import InferenceSession
 from PIL import Image
 
 from zoo.data.pictures.decode import Unreadable
+from zoo.data.remote.models import model_path
 from zoo.data.samples import Sample, Skipped
 from zoo.errors import UsageError, ZooError
 from zoo.model_folder.contents import MODEL_FILE, ModelFolder
@@ -59,10 +60,10 @@ class _Loaded(NamedTuple):
 
 
 class ModelFile:
-    """A model folder, an `.onnx` file or such a file's bytes, loaded on onnxruntime."""
+    """A model folder, `hf:USER/NAME`, an `.onnx` file or such a file's bytes, loaded on onnxruntime."""
 
     def __init__(self, model: str | os.PathLike[str] | bytes, device: str | None = None) -> None:
-        self.path = Path(MODEL_FILE if isinstance(model, bytes) else model).expanduser()
+        self.path = Path(MODEL_FILE) if isinstance(model, bytes) else model_path(model)
         self._source: Path | bytes
         if isinstance(model, bytes):
             self._source = model

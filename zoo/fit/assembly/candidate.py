@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from zoo.data.remote.models import named_model
 from zoo.errors import UsageError
 from zoo.exporting.convert import weight_bytes
 from zoo.fit.assembly.defaults import choose_method
@@ -32,7 +33,6 @@ from zoo.graph.blueprint import blueprint
 from zoo.graph.hashing.fingerprint import content_hash, fingerprint
 from zoo.graph.network import Network
 from zoo.inputs.pictures import Pictures
-from zoo.model_folder.contents import ModelFolder
 from zoo.options import Choice
 from zoo.preparation.prepare import Data
 from zoo.preparation.splits import Splits
@@ -152,7 +152,7 @@ def _network(
         backbone, edits = (facts.choice, network.edits) if repeatable else (OWN_NETWORK, ())
         return network, {"backbone": backbone, "edits": edits, "depths": None, "head": None, "freeze": ()}
     choice = recipe.backbone or Choice(name=data.input.default_backbone)
-    if folder := ModelFolder.named(choice.name):
+    if folder := named_model(choice.name):
         check_size_is_own(trained := load(folder.path), recipe, str(folder.path))
         network, used = edited(recipe, trained, head, as_backbone=True)
     else:

@@ -5,13 +5,13 @@ from typing import Any
 from torch import nn
 
 from zoo.data.pictures.geometry import shaped
+from zoo.data.remote.models import named_model
 from zoo.errors import UsageError
 from zoo.fit.assembly.networks import OWN_NETWORK, check_size_is_own, load_backbone, with_defaults
 from zoo.fit.assembly.saved_network import load
 from zoo.graph.builder import GraphBuilder
 from zoo.graph.network import Network
 from zoo.graph.specs.edits import ReadPatches
-from zoo.model_folder.contents import ModelFolder
 from zoo.options import Choice
 from zoo.preparation.prepare import Data
 from zoo.protocols import Backbone
@@ -35,7 +35,7 @@ def patch_network(recipe: Recipe, data: Data, own: nn.Module | None) -> tuple[Ne
         size = recipe.size or shaped(data.survey.typical_size, _SIDES, _STEPS[1])
         builder = GraphBuilder(own, None if isinstance(own, Network) else data.input.network_shape(size))
         choice = Choice(name=OWN_NETWORK)
-    elif folder := ModelFolder.named(choice.name):
+    elif folder := named_model(choice.name):
         check_size_is_own(trained := load(folder.path), recipe, str(folder.path))
         builder, own = GraphBuilder(trained), trained
     else:

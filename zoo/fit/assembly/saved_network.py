@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
+from zoo.data.remote.models import model_path
 from zoo.errors import ZooError
 from zoo.fit.assembly.networks import facts_of
 from zoo.graph.blueprint import rebuild
@@ -44,7 +45,7 @@ def load(folder: str | os.PathLike[str], network: Network | None = None) -> Netw
     For a network that holds modules of your own, build it again and pass it. It gets no weights itself: a
     copy does, and is returned.
     """
-    model = ModelFolder(folder)
+    model = ModelFolder(model_path(folder, weights=True))
     manifest = model.read_manifest()
     if network is not None:
         loaded = copy.deepcopy(network)

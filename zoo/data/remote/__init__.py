@@ -1,0 +1,1 @@
+"""What comes over the network: downloads, and models on the Hugging Face Hub."""
