@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from zoo.errors import UsageError, ZooError
+from zoo.model_folder.seal import sealed
 
 FORMAT = 2
 """The version of the model folder and of the ONNX file's metadata."""
@@ -61,6 +62,7 @@ class ModelFolder:
         self.samples = self.path / "samples.json"
         self.metrics = self.path / "metrics.json"
         self.report = self.path / "report.html"
+        self.card = self.path / "README.md"
         self.findings = self.path / FINDINGS_FILE
 
     @classmethod
@@ -107,11 +109,13 @@ class ModelFolder:
         samples: Any,
         metrics: Any,
         report: str,
+        card: str,
     ) -> None:
         self.onnx.write_bytes(onnx)
         self.weights.write_bytes(weights)
         self.recipe.write_text(recipe, "utf-8", "backslashreplace")
         self.report.write_text(report, "utf-8")
+        self.card.write_text(sealed(card), "utf-8")
         self.samples.write_text(json.dumps(samples) + "\n")
         self.metrics.write_text(json.dumps(metrics) + "\n")
         self.manifest.write_text(json.dumps(asdict(manifest), indent=2) + "\n")

@@ -18,6 +18,8 @@ import psutil
 from zoo.errors import UsageError, ZooError
 from zoo.files import flush, rename
 from zoo.model_folder.contents import EXPORT_FILES, MANIFEST_FILE, ModelFolder
+from zoo.model_folder.seal import is_untouched
+from zoo.progress import notice
 
 RUNS = Path("runs")
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
@@ -91,6 +93,7 @@ class Destination:
         self.check_free()
         real = self.path.resolve()
         if (real / MANIFEST_FILE).exists():
+            _spare_own_card(ModelFolder(real).card, ModelFolder(stage).card)
             ours = {file.name for file in stage.iterdir()} | EXPORT_FILES
             # What the user keeps beside a model stays. Exports of the old model would pass for the new one's.
             shutil.copytree(
@@ -123,6 +126,17 @@ class Destination:
 
     def _new_run(self) -> Path:
         return next(folder for folder in self._run_folders() if not folder.exists())
+
+
+def _spare_own_card(earlier: Path, new: Path) -> None:
+    """A README.md that the user wrote or changed stays, and the new card goes beside it."""
+    if earlier.is_file() and not is_untouched(earlier):
+        places = (earlier.with_name(f"README.{count}.md") for count in itertools.count(2))
+        name = next(place.name for place in places if not place.exists() or is_untouched(place))
+        new.rename(new.with_name(name))
+        notice(
+            f"Your own {earlier.name} was kept, and may describe the earlier model. The new card is {name}."
+        )
 
 
 def _kept(stage: Path, target: Path) -> Path:

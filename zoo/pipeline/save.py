@@ -16,6 +16,7 @@ from zoo.pipeline.run import TrainingRun
 from zoo.preparation.prepare import Data
 from zoo.preparation.record import record_of
 from zoo.recipe.files import as_toml
+from zoo.report.card import model_card
 from zoo.report.findings import findings, write_findings
 from zoo.report.page import paths_of_run, run_page
 from zoo.search.search import Outcome
@@ -67,6 +68,7 @@ def save(
             samples=record_of(data, learnt, is_taught=bool(candidate.recipe.teacher)),
             metrics=metrics,
             report=page,
+            card=model_card(results, exported.file, len(exported.content), bool(candidate.recipe.teacher)),
         )
     remember(manifest.run, candidate.recipe.data)
     for key in (manifest.run, *found.checkpoints):

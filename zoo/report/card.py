@@ -16,7 +16,7 @@ _HUB_LICENCES = re.compile(
     r"apache-2\.0|mit|bsd-[23]-clause|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|[al]?gpl-3\.0|unknown"
 )
 """The Hub refuses a card whose licence is not on its list. Any other is given as "other"."""
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]|^[-+=]|(?<=^\d)[.)]|:(?=//)")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]|:(?=//)")
 
 
 def model_card(run: Results, file: ModelFile, file_size: int, teacher: bool) -> str:
