@@ -109,7 +109,12 @@ def _scaled_lines(lines: OnnxValue, old: OnnxValue, new: Any, length: int) -> On
     weights /= graph.op("Max", graph.op("ReduceSum", weights, [2]), 1e-3)
 
     indices = graph.op("Cast", graph.op("Reshape", present, [strips, -1]), to=TensorProto.INT64)
-    products = graph.op("MatMul", weights, _as_float(graph.op("Gather", lines, indices, axis=1)))
+    # onnxruntime repacks a product's second factor, which takes longer than the product. So the pixels go first.
+    # The Reshape keeps it from folding their Transpose into the product.
+    pixels = graph.op("Transpose", graph.op("Gather", lines, indices, axis=1), perm=[0, 1, 3, 2])
+    pixels = graph.op("Reshape", pixels, [0, 0, -1, 0])
+    products = graph.op("MatMul", _as_float(pixels), graph.op("Transpose", weights, perm=[0, 2, 1]))
+    products = graph.op("Transpose", products, perm=[0, 1, 3, 2])
     products = graph.op("Reshape", products, [0, strips * _STRIP, -1])
     return _rounded(graph.op("Slice", products, [0], [length], [1]) if length % _STRIP else products)
 
