@@ -1,5 +1,6 @@
 """Where PyTorch runs, and at what precision."""
 
+import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -153,4 +154,13 @@ def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.M
     for layer in module.modules():
         if channels_last and isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+    return module
+
+
+def copy_to_run(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:
+    """A copy on the device that will not be trained."""
+    module = to_device(copy.deepcopy(module), device, channels_last=channels_last)
+    for layer in module.modules():
+        if type(layer) in (nn.Linear, nn.Conv2d):
+            layer.to(device.dtype)  # autocast would convert these weights again for every batch
     return module

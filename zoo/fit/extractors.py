@@ -18,7 +18,7 @@ from zoo.cache import Store
 from zoo.data.samples import Sample
 from zoo.exporting.convert import Converted, convert, weight_bytes
 from zoo.fit.assembly.preprocessing import Preprocessing
-from zoo.fit.device import Device, to_device
+from zoo.fit.device import Device, copy_to_run
 from zoo.graph.cut import Cut
 from zoo.graph.hashing.fingerprint import content_hash
 from zoo.inputs.pictures import Pictures
@@ -196,10 +196,7 @@ class TorchExtractor:
         preprocessing = copy.deepcopy(self.body.preprocessing).to(device.torch_device)
         if self.body.frozen is None:
             return lambda batch: [preprocessing(batch)]
-        frozen = to_device(copy.deepcopy(self.body.frozen), device, channels_last=preprocessing.channels_last)
-        for layer in frozen.modules():
-            if type(layer) in (nn.Linear, nn.Conv2d):
-                layer.to(device.dtype)  # autocast would convert these weights again for every batch
+        frozen = copy_to_run(self.body.frozen, device, channels_last=preprocessing.channels_last)
 
         def run(batch: Tensor) -> Iterable[Tensor]:
             values = preprocessing(device.put(batch))

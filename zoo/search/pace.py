@@ -10,7 +10,7 @@ import torch
 from zoo.exporting.convert import weight_bytes
 from zoo.fit import distributed
 from zoo.fit.assembly.candidate import Candidate
-from zoo.fit.device import Device, to_device
+from zoo.fit.device import Device, copy_to_run, to_device
 from zoo.fit.steps.depthwise import FastDepthwiseMode
 from zoo.preparation.prepare import Data
 from zoo.recipe.methods import Steps
@@ -67,7 +67,10 @@ class Pace:
     def to_save(self, candidate: Candidate, data: Data) -> float:
         """Seconds to export, measure and write the model."""
         scored = max(len(candidate.splits.test), len(data.dataset.valid) + len(data.dataset.test))
-        return self._fixed(_TUNING.saving) + scored * (self.decoding + _TUNING.file_slowness * self.forward)
+        slowness = (
+            _TUNING.file_slowness if self.step else 1
+        )  # a frozen backbone's features stand in for the file
+        return self._fixed(_TUNING.saving) + scored * (self.decoding + slowness * self.forward)
 
     def _fixed(self, rule: tuple[float, float]) -> float:
         return rule[0] + rule[1] * self.megabytes
@@ -85,9 +88,13 @@ def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
     preprocessing, samples = candidate.preprocessing, candidate.splits.train
     some = samples[:: 1 + len(samples) // (4 * cpu_count())]
     decoding = _seconds(lambda: list(preprocessing.read(some, len(some))), device, runs=1) / len(some)
-    network = to_device(copy.deepcopy(candidate.network), device, channels_last=preprocessing.channels_last)
+    takes_steps, channels_last = isinstance(candidate.method, Steps), preprocessing.channels_last
+    if takes_steps:
+        network = to_device(copy.deepcopy(candidate.network), device, channels_last=channels_last)
+    else:
+        network = copy_to_run(candidate.network, device, channels_last=channels_last)
     count = _CPU_BATCH if device.is_cpu else _GPU_BATCH
-    layout = torch.channels_last if preprocessing.channels_last else torch.contiguous_format
+    layout = torch.channels_last if channels_last else torch.contiguous_format
     inputs = torch.rand(count, *candidate.network.input_shapes[0], device=device.torch_device)
     inputs = inputs.contiguous(memory_format=layout)
 
@@ -105,8 +112,8 @@ def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
     return (
         decoding,
         _seconds(forward, device) / shared,
-        _seconds(step, device) / shared if isinstance(candidate.method, Steps) else 0.0,
-        weight_bytes(network) / 1e6,
+        _seconds(step, device) / shared if takes_steps else 0.0,
+        weight_bytes(candidate.network) / 1e6,
     )
 
 
