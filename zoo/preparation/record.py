@@ -16,13 +16,17 @@ _ROWS_IN_DIGEST = 16
 
 
 def record_of(data: Data, learnt: Iterable[Sample], *, is_taught: bool = False) -> dict[str, Any]:
-    """Pictures that are related to those learnt from are listed too, since they may be met again without them."""
+    """Pictures that are related to those learnt from are listed too, since they may be met again without them.
+
+    So are those that crops were cut from, since another box of such a picture is not new either.
+    """
     own, in_order = set(learnt), data.input.recurs_by_chance(data.dataset.train)
     digests = _digests(data.survey, in_order)
     lists = {"learnt": own, "related": data.survey.seen(own) - own}
     record = {name: sorted({digests[sample] for sample in samples}) for name, samples in lists.items()}
-    if is_taught:
-        record["related"] = sorted({*record["related"], *data.teaching.digests}.difference(record["learnt"]))
+    further = {short(sample.cut_from) for sample in own if sample.cut_from}
+    further.update(data.teaching.digests if is_taught else ())
+    record["related"] = sorted(further.union(record["related"]).difference(record["learnt"]))
     return {"in_order": in_order, **record}
 
 
@@ -36,7 +40,11 @@ class Record:
     def seen(self, survey: Survey) -> set[Sample]:
         """The surveyed samples that the model has seen, in any form."""
         digests = _digests(survey, self._in_order)
-        return survey.seen(sample for sample, digest in digests.items() if digest in self.listed)
+        return survey.seen(
+            sample
+            for sample, digest in digests.items()
+            if digest in self.listed or (sample.cut_from and short(sample.cut_from) in self.listed)
+        )
 
     def is_all_in(self, survey: Survey) -> bool:
         """Whether everything that the model learnt from was surveyed."""

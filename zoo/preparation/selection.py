@@ -114,13 +114,13 @@ def seen_by(
 
 def _related_to_own_data(given: Survey, own: Recipe, record: Record, audits: Audits) -> set[Sample]:
     """The record holds no pixels, so new versions of training pictures are sought where those still lie."""
-    if not (own.data and Path(own.data).exists()):
+    if not (own.sources and all(Path(source).exists() for source in own.sources)):
         return set()
     samples = given.dataset.samples
     key = (
         own.corrections,
         id(given),
-        Path(own.data).resolve(),
+        tuple(Path(source).resolve() for source in own.sources),
         own.model_dump_json(include={"dataset", "label", "reader", "task"}),
     )
     with hushed(True), collected_notices(), suppress(ZooError):
@@ -144,9 +144,9 @@ def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None, name: str
     """With no record, a training split counts as learnt, as does the data that the model's recipe names."""
     dataset = survey.dataset
     given, trained = (
-        Path(each.data).expanduser().resolve() if each and each.data else None for each in (recipe, own)
+        {Path(source).expanduser().resolve() for source in each.sources} if each else set() for each in (recipe, own)
     )
-    is_own = trained is not None and given in (trained, trained / "train")
+    is_own = not given.isdisjoint([*trained, *(source / "train" for source in trained)])
     if is_own and own and own.join_valid:
         return survey.seen([*dataset.train, *dataset.valid])
     if is_own or dataset.valid or dataset.test:
