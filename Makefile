@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 DATA ?=
 # Recipes read it from the environment, so a path is never parsed by the shell.
