@@ -100,6 +100,24 @@ def test_evaluate_and_compare_share_the_features(greys, tiny, tmp_path, monkeypa
     assert not computed
 
 
+def test_predict_shares_the_features_and_still_reports_each_bad_file(greys, tiny, tmp_path, monkeypatch):
+    predictor = zoo.Predictor(train(greys, tmp_path / "model", tiny, precision="bfloat16"), "cpu")
+    (bad := tmp_path / "bad.png").write_bytes(b"no picture")
+    inputs = [greys / "train", bad, greys / "test", np.zeros((8, 8, 3), np.uint8)]
+
+    def answers(given):
+        return [(own.path, getattr(own, "label", None)) for own in predictor.stream(given)]
+
+    expected = answers(iter(inputs))
+    through_file, load = [], ModelFile._load
+    monkeypatch.setattr(ModelFile, "_load", lambda self, item: through_file.append(item) or load(self, item))
+    assert answers(inputs) == expected and (str(bad), None) in expected
+    assert len(through_file) == 2 + len(expected) - 256
+    computed, compute = [], _SharedFeatures._features
+    monkeypatch.setattr(_SharedFeatures, "_features", lambda *given: computed.append(1) or compute(*given))
+    assert answers(inputs) == expected and len(computed) == 1
+
+
 def test_a_file_that_was_edited_gets_its_own_features(greys, tiny, tmp_path):
     model = train(greys, tmp_path / "model", tiny, precision="float32")
     edited = onnx.load(model.path)

@@ -9,6 +9,7 @@ from typing import Any
 from zoo.data.samples import Skipped
 from zoo.data.sources.walking import picture_files
 from zoo.errors import UsageError, ZooError
+from zoo.exporting.shared_features import shared_outputs
 from zoo.inputs.pictures import Pictures
 from zoo.progress import status
 from zoo.runtime.model_file import Given, ModelFile
@@ -82,7 +83,7 @@ class Predictor(ModelFile):
                     force=force,
                 )
                 takers.append(files.enter_context(file))
-            for outputs in self.outputs(given):
+            for outputs in shared_outputs(self, given):
                 answer = (
                     outputs if isinstance(outputs, Skipped) else self.interpreter.prediction(outputs, top)
                 )

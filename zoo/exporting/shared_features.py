@@ -1,8 +1,11 @@
-"""Lets `evaluate` and `compare` share a frozen backbone's features with training, and with each other."""
+"""Lets the commands that run a file share its frozen backbone's features with training, and with each other."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 from onnxruntime import InferenceSession
@@ -10,13 +13,40 @@ from onnxruntime import InferenceSession
 from zoo.cache import Store, size_limit
 from zoo.data.pictures.decode import Changed, Unreadable
 from zoo.data.samples import Sample, Skipped
+from zoo.inputs.pictures import Pictures
 from zoo.parallel import ordered_map
-from zoo.runtime.model_file import ModelFile, Outputs, OutputSource
+from zoo.runtime.model_file import Given, ModelFile, Outputs, OutputSource
 from zoo.runtime.sessions import CPU, open_session
 
 _FEWEST = 100
 """Taking a file apart costs about as much as running a few dozen pictures."""
 _BLOCK = 256
+
+
+def shared_outputs(file: ModelFile, inputs: Given | Iterable[Given]) -> Iterator[Outputs | Skipped]:
+    """As `file.outputs`, through the cache for many files. A stream is never read ahead, since it may be live."""
+    if isinstance(inputs, Iterator) or not file.metadata.features:
+        yield from file.outputs(inputs)
+        return
+    items = file.expanded(inputs)
+    block = list(islice(items, _BLOCK))
+    source = output_source(file, _BLOCK, _digest) if len(block) == _BLOCK and _files(block) else file
+    if source is file:
+        yield from file.outputs(chain(block, items))
+        return
+    while block:
+        yield from source.outputs(files) if len(files := _files(block)) == len(block) else file.outputs(block)
+        block = list(islice(items, _BLOCK))
+
+
+def _files(items: Sequence[Sample | Skipped]) -> list[Sample]:
+    return [each for each in items if isinstance(each, Sample) and isinstance(each.source, Path)]
+
+
+def _digest(sample: Sample) -> bytes:
+    from zoo.data.audit.signatures import content_digest  # slow to import
+
+    return content_digest(sample.source)
 
 
 def output_source(file: ModelFile, count: int, digest: Callable[[Sample], bytes]) -> OutputSource:
@@ -53,39 +83,46 @@ class _SharedFeatures:
         for start in range(0, len(inputs), _BLOCK):
             samples = inputs[start : start + _BLOCK]
             found = self._from_features(samples)
-            is_right = found and _agree(found[-1], next(self._file.outputs(samples[-1:])))
-            yield from found if is_right else self._file.outputs(samples)
+            last = next(reversed(found), None)
+            is_right = last is not None and _agree(found[last], next(self._file.outputs([last])))
+            found = found if is_right else {}
+            rest = self._file.outputs([sample for sample in samples if sample not in found])
+            yield from (found.get(sample) or next(rest) for sample in samples)
 
-    def _from_features(self, samples: Sequence[Sample]) -> list[Outputs]:
-        """Empty if anything goes wrong, which the whole file then reports."""
-        digests, name = list(map(self._digest, samples)), self._top.get_inputs()[0].name
+    def _from_features(self, samples: Sequence[Sample]) -> dict[Sample, Outputs]:
+        """Where anything goes wrong there is no answer, and the whole file then reports it."""
+        digests = {}
+        for sample in samples:
+            with suppress(Unreadable):
+                digests[sample] = self._digest(sample)
         with Store() as store:
             own, trained = (
-                store.get_many([key + digest for digest in digests])
+                store.get_many([key + digest for digest in digests.values()])
                 for key in (self._key, bytes.fromhex(self.metadata.features))
             )
-            rows = [one or other or b"" for one, other in zip(own, trained, strict=True)]
-            missing = [index for index, row in enumerate(rows) if not row]
-            try:
-                computed = list(ordered_map(self._features, ((samples[i], digests[i]) for i in missing)))
-            except (Unreadable, Changed):
-                return []
-            store.put_many(
-                (self._key + digests[index], row) for index, row in zip(missing, computed, strict=True)
-            )
-        for index, row in zip(missing, computed, strict=True):
-            rows[index] = row
-        outputs = self._top.run(None, {name: np.stack([np.frombuffer(row, np.float32) for row in rows])})
+            rows = {sample: one or other for sample, one, other in zip(digests, own, trained, strict=True)}
+            missing = [(sample, digest) for sample, digest in digests.items() if not rows[sample]]
+            computed = list(zip(missing, ordered_map(self._features, missing), strict=True))
+            store.put_many((self._key + digest, row) for (_, digest), row in computed if row)
+        rows |= {sample: row for (sample, _), row in computed}
+        features = {sample: np.frombuffer(row, np.float32) for sample, row in rows.items() if row}
+        if not features:
+            return {}
+        outputs = self._top.run(None, {self._top.get_inputs()[0].name: np.stack(list(features.values()))})
         if not all(np.isfinite(own).all() for own in outputs):
-            return []
-        return [
-            Outputs(sample.id, dict(zip(self._file.output_names, values, strict=True)))
-            for sample, *values in zip(samples, *outputs, strict=True)
-        ]
+            return {}
+        return {
+            sample: Outputs(sample.id, dict(zip(self._file.output_names, values, strict=True)))
+            for sample, *values in zip(features, *outputs, strict=True)
+        }
 
-    def _features(self, given: tuple[Sample, bytes]) -> bytes:
-        pixels = self.metadata.input.load(given[0].source, given[1])[None]
-        return self._session.run(None, {self._session.get_inputs()[0].name: pixels})[0].tobytes()
+    def _features(self, given: tuple[Sample, bytes]) -> bytes | None:
+        (sample, digest), pictures = given, self.metadata.input
+        assert isinstance(pictures, Pictures)
+        with suppress(Unreadable, Changed):
+            pixels = pictures.load_for_file(sample.id, sample.source, fixed_size=False, digest=digest)
+            return self._session.run(None, {self._session.get_inputs()[0].name: pixels[None]})[0].tobytes()
+        return None
 
     @cached_property
     def _session(self) -> InferenceSession:

@@ -88,8 +88,10 @@ class Pictures:
     def load(self, source: Any, digest: bytes | None = None) -> NDArray[Any]:
         return self.geometry.pixels(self.geometry.decoded(source, digest))
 
-    def load_for_file(self, name: str, source: Any, *, fixed_size: bool) -> NDArray[Any]:
-        picture = self.geometry.decoded(source)
+    def load_for_file(
+        self, name: str, source: Any, *, fixed_size: bool, digest: bytes | None = None
+    ) -> NDArray[Any]:
+        picture = self.geometry.decoded(source, digest)
         if Trait.PAGES in picture.traits:
             notice(f"{name} has several pages or frames. The answer is for the first.")
         return np.asarray(picture.image) if self._file_cuts(fixed_size) else self.geometry.pixels(picture)

@@ -144,7 +144,8 @@ def _presumed_seen(survey: Survey, recipe: Recipe, own: Recipe | None, name: str
     """With no record, a training split counts as learnt, as does the data that the model's recipe names."""
     dataset = survey.dataset
     given, trained = (
-        {Path(source).expanduser().resolve() for source in each.sources} if each else set() for each in (recipe, own)
+        {Path(source).expanduser().resolve() for source in each.sources} if each else set()
+        for each in (recipe, own)
     )
     is_own = not given.isdisjoint([*trained, *(source / "train" for source in trained)])
     if is_own and own and own.join_valid:

@@ -96,9 +96,9 @@ class ModelFile:
         budget = GPU_BATCH_VALUES if self.provider == CUDA else CPU_BATCH_VALUES
         self._batch_values = 0 if self.fixed_size else budget
 
-    def outputs(self, inputs: Given | Iterable[Given]) -> Iterator[Outputs | Skipped]:
+    def outputs(self, inputs: Given | Iterable[Given | Skipped]) -> Iterator[Outputs | Skipped]:
         """In the inputs' order, in constant memory."""
-        items = self._expand(inputs)
+        items = self.expanded(inputs)
         start = list(islice(items, 2))
         if len(start) < 2:  # starting threads would take longer than a small network does
             for batch in self._batched(map(self._load, start)):
@@ -119,13 +119,13 @@ class ModelFile:
         """The file's own outputs for its own inputs. `extras` are those after the first, by name."""
         return self._run(self._session, batch, extras)
 
-    def _expand(self, inputs: Given | Iterable[Given]) -> Iterator[Sample | Skipped]:
+    def expanded(self, inputs: Given | Iterable[Given | Skipped]) -> Iterator[Sample | Skipped]:
         """With folders and tables opened."""
         rank = len(self.metadata.input.shape)
         single = inputs.ndim <= rank if isinstance(inputs, np.ndarray) else isinstance(inputs, str)
         items: Iterable[Any] = [inputs] if single or not isinstance(inputs, Iterable) else inputs
         for position, item in enumerate(items):
-            if isinstance(item, Sample):
+            if isinstance(item, Sample | Skipped):
                 yield item
             elif not isinstance(item, str | os.PathLike):
                 yield Sample(str(position), item, None)
