@@ -30,6 +30,25 @@ def real_data():
     return Path(os.environ["ZOO_TEST_DATA"]).resolve()
 
 
+@pytest.fixture
+def move_hub(monkeypatch, tmp_path):
+    """Points the Hub's client at a test's own server, whatever the environment has set."""
+    from huggingface_hub import constants
+
+    def move(url):
+        for name, value in {
+            "ENDPOINT": url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_ETAG_TIMEOUT": constants.DEFAULT_ETAG_TIMEOUT,
+            "HF_HUB_DOWNLOAD_TIMEOUT": constants.DEFAULT_DOWNLOAD_TIMEOUT,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+
+    return move
+
+
 class TinyBackbone:
     """A plugin whose fixed random weights stand in for pretrained ones."""
 

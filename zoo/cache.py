@@ -134,7 +134,9 @@ class Store:
     def _transaction(self, kind: str) -> Iterator[sqlite3.Connection]:
         if self._connection is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(self._path, 30, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self._path, timeout=30, isolation_level=None, check_same_thread=False
+            )
             # Shrinking the file as entries go can only be asked for before its first table is made.
             shrinking = (
                 "" if self._path.stat().st_size else "PRAGMA page_size = 16384; PRAGMA auto_vacuum = 1;"

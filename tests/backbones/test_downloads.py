@@ -19,7 +19,7 @@ DIGEST = hashlib.sha256(CONTENT).hexdigest()
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, move_hub):
     """Serves CONTENT at every path that ends in `.bin`, and stands in for the Hub."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -45,9 +45,7 @@ def server(monkeypatch):
         served.requests, served.url = [], f"http://127.0.0.1:{served.server_port}"
         served.refusal = None
         monkeypatch.setattr("time.sleep", lambda _seconds: None)
-        template = served.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", served.url)
-        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        move_hub(served.url)
         threading.Thread(target=served.serve_forever, args=(0.01,)).start()
         yield served
         served.shutdown()

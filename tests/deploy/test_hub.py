@@ -17,7 +17,7 @@ FIRST, SECOND = "1" * 40, "2" * 40
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path, trained):
+def hub(move_hub, tmp_path, trained):
     """Serves `me/colours`. Its `commits` are folders, and its `refs` name them."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -51,13 +51,7 @@ def hub(monkeypatch, tmp_path, trained):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as served:
         served.sent, served.refs = [], {"main": FIRST}
         served.commits = {FIRST: shutil.copytree(trained.folder, tmp_path / "served")}
-        url = f"http://127.0.0.1:{served.server_port}"
-        for name, value in {
-            "ENDPOINT": url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-        }.items():
-            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        move_hub(f"http://127.0.0.1:{served.server_port}")
         models._whole_folder.cache_clear()
         threading.Thread(target=served.serve_forever, args=(0.01,)).start()
         yield served

@@ -114,7 +114,7 @@ def _rescaling(site: Site) -> nn.Module:
     scale, offset = (site.config.get(key, 0.0) for key in ("scale", "offset"))
     # An array, unlike a list, is written as a record.
     scale, offset = (x["config"]["value"] if isinstance(x, dict) else x for x in (scale, offset))
-    if np.isscalar(scale) and np.isscalar(offset):
+    if np.ndim(scale) == np.ndim(offset) == 0:
         return _affine(site, scale, offset)
     return _per_channel(site, torch.tensor(scale), torch.tensor(offset))
 
