@@ -9,7 +9,7 @@ export DATA
 demo: .venv/.installed
 	$(BIN)/python tools/demo.py "$$DATA"
 
-test: .venv/.dev tests/old/packages $(if $(shell command -v npm),tests/node/node_modules)
+test: .venv/.dev tests/old/packages $(if $(shell command -v npm),tests/node/node_modules tests/old/node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -21,13 +21,13 @@ lint: .venv/.dev
 benchmark: .venv/.benchmark
 	$(BIN)/python benchmarks/speed.py "$$DATA"
 
-tests/node/node_modules: tests/node/package.json
-	npm install --prefix tests/node --no-package-lock --no-audit --no-fund
+tests/%/node_modules: tests/%/package.json
+	npm install --prefix tests/$* --ignore-scripts --no-package-lock --no-audit --no-fund
 	touch $@
 
 tests/old/packages: tests/old/requirements.txt | .venv/.installed
 	$(BIN)/python -m pip install --upgrade --no-deps --only-binary :all: --target $@ --requirement $<
-	$(BIN)/python -c "import os; os.makedirs('$@', exist_ok=True); os.utime('$@')"
+	touch $@
 
 docs/commands.md: $(wildcard cli/zoo_cli/*.py) .venv/.installed
 	$(BIN)/python tools/reference.py > $@

@@ -1,10 +1,10 @@
 """The file gives the same answers on other runtimes."""
 
 import json
+import os
 import re
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import cv2
@@ -17,6 +17,13 @@ from PIL import Image
 import zoo
 
 TESTS = Path(__file__).parents[1]
+
+
+def installed(folder):
+    """A folder of runtimes. Without it the test is skipped, except in CI."""
+    if not (TESTS / folder).is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"`make test` installs tests/{folder}")
+    return TESTS / folder
 
 
 @pytest.fixture(scope="module", params=["float32", "int8", "transformer", "transformer in int8"])
@@ -43,15 +50,12 @@ def check(model, files, found):
 
 
 def test_the_manuals_javascript(model, files):
-    if not (TESTS / "node/node_modules").is_dir():
-        pytest.skip("`make test` installs onnxruntime-web where there is npm")
+    folder = installed("node/node_modules").parent
     script = re.search(
         r"```js\n(.*?)```", (TESTS.parent / "docs/deployment.md").read_text("utf-8"), re.DOTALL
     )[1]
     command = ["node", "--input-type=module", "-", model, *files]
-    output = subprocess.run(
-        command, input=script, cwd=TESTS / "node", text=True, stdout=subprocess.PIPE, check=True
-    )
+    output = subprocess.run(command, input=script, cwd=folder, text=True, stdout=subprocess.PIPE, check=True)
     check(model, files, [json.loads(line).values() for line in output.stdout.splitlines()])
 
 
@@ -103,34 +107,56 @@ def test_opencv(architecture):
         check_embedding(file, lambda picture, net=network: net.setInput(picture) or net.forward("embedding"))
 
 
-OLD_RUNTIMES = """
-import sys, cv2, numpy as np, onnxruntime
-file, runtime, picture = sys.argv[1], sys.argv[2], np.load("picture.npy")
-if runtime == "opencv":
-    network = cv2.dnn.readNetFromONNX(file)
-    network.setInput(picture)
-    np.save("embedding.npy", network.forward("embedding"))
-else:
-    np.save("embedding.npy", onnxruntime.InferenceSession(file).run(["embedding"], {"image": picture})[0])
+OPENCV_4 = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import cv2, numpy as np
+assert cv2.__version__ == "4.10.0", cv2.__version__
+network = cv2.dnn.readNetFromONNX(sys.argv[2])
+network.setInput(np.load("picture.npy"))
+np.save("embedding.npy", network.forward("embedding"))
 """
 
 
-def test_an_old_onnxruntime_and_an_old_opencv_agree_and_do_not_warn(architecture, tmp_path):
-    if not ((old := TESTS / "old/packages") / "onnxruntime").is_dir():
-        pytest.skip("`make test` installs them where they have wheels")
-    usual, fixed = architecture
+def test_an_old_opencv_agrees_and_does_not_warn(architecture, tmp_path):
+    packages, fixed = installed("old/packages"), architecture[1]
 
-    def run(file, runtime, picture):
+    def run(picture):
         np.save(tmp_path / "picture.npy", picture)
-        command = [sys.executable, "-S", "-c", OLD_RUNTIMES, file, runtime]
-        done = subprocess.run(
-            command, cwd=tmp_path, env={"PYTHONPATH": str(old)}, capture_output=True, text=True
-        )
-        assert (done.returncode, done.stderr) == (0, "")
+        run_quietly([sys.executable, "-c", OPENCV_4, packages, fixed], cwd=tmp_path)
         return np.load(tmp_path / "embedding.npy")
 
-    for file, runtime in [(usual, "onnxruntime"), (fixed, "onnxruntime"), (fixed, "opencv")]:
-        check_embedding(file, partial(run, file, runtime))
+    check_embedding(fixed, run)
+
+
+def run_quietly(command, **options):
+    done = subprocess.run(command, capture_output=True, **options)
+    assert (done.returncode, done.stderr.decode()) == (0, "")
+    return done.stdout
+
+
+def check_old_onnxruntime(file):
+    script = installed("old/node_modules").parent / "run.js"
+
+    def run(picture):
+        printed = run_quietly(["node", script, file, json.dumps(picture.shape)], input=picture.tobytes())
+        return [json.loads(printed)["embedding"]]
+
+    check_embedding(file, run)
+
+
+def test_an_old_onnxruntime_agrees_and_does_not_warn(architecture):
+    for file in architecture:
+        check_old_onnxruntime(file)
+
+
+def test_an_old_onnxruntime_takes_int8(model):
+    check_old_onnxruntime(model)
+
+
+def test_an_old_onnxruntime_takes_float16(trained, transformer, tmp_path):
+    for name, source in {"convolutions": trained, "transformer": transformer}.items():
+        check_old_onnxruntime(zoo.export(source, tmp_path / f"{name}.onnx", half=True).path)
 
 
 def test_the_files_suit_gpu_runtimes(architecture):
