@@ -12,6 +12,7 @@ from zoo.fit.onnx_file import export_onnx
 from zoo.graph.network import Network
 from zoo.model_folder.destination import Destination
 from zoo.options import Choice
+from zoo.pipeline.echo import without_echo
 from zoo.pipeline.measure import measure
 from zoo.pipeline.run import restarts_on_change, training_run
 from zoo.pipeline.save import save
@@ -87,7 +88,7 @@ def train(
         prepared = with_teaching(prepared, asked)
         search = Search(asked, prepared, network, run.device, clock)
         if not run.is_done(search.key, prepared):
-            found = search.run()  # which fits each candidate
+            found = without_echo(search.run(), prepared)  # the search fits each candidate
             if run.writes_model():
                 decision = found.trained.candidate.task.calibrate(found.trained.evidence)
                 exported = export_onnx(found.trained, decision)
