@@ -46,7 +46,7 @@ def kept(cache_folder):
     return [path for path in (cache_folder / "datasets").iterdir() if path.is_dir()]
 
 
-@pytest.mark.parametrize("form", ["zip", "tar", "gztar", "bztar", "xztar"])
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar", "bztar", "xztar", "zstdtar"])
 def test_an_archive_reads_as_its_folder(tree, load, labels, form):
     data = tree("train/a/1.jpg", "train/b/1.jpg", "train/b/notes.txt", "val/a/1.jpg", "__MACOSX/._a/1.jpg")
     archive = Path(shutil.make_archive("pets", form, ".", "data")).name
@@ -167,6 +167,14 @@ def test_a_flipped_bit_is_noticed(tmp_path, load, name):
     archive.write_bytes(data)
     with pytest.raises(ZooError, match="damaged"):
         load(archive)
+
+
+def test_a_damaged_zstandard_member_is_named_as_damage(tmp_path, load):
+    with zipfile.ZipFile(path := tmp_path / "x.zip", "w", zipfile.ZIP_ZSTANDARD) as archive:
+        archive.writestr("a/1.jpg", bytes(1000))
+    path.write_bytes(path.read_bytes().replace(b"\x28\xb5\x2f\xfd", bytes(4)))  # the frame's magic number
+    with pytest.raises(ZooError, match="damaged"):
+        load(path)
 
 
 def test_runs_share_one_filling_and_ignore_a_killed_run(cache_folder):

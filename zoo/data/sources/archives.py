@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
@@ -26,10 +27,14 @@ MAX_RATIO = 200
 """Past `RATIO_FREE_BYTES`, an archive may hold this many times its own size. Pictures barely compress."""
 RATIO_FREE_BYTES = 10**9
 
-_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_SUFFIXES = tuple(".zip .tar .tgz .tbz .tbz2 .txz .tzst .tar.gz .tar.bz2 .tar.xz .tar.zst".split())
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 _WESTERN, _WESTERN_TEXT = "cp850", re.compile("[\0-\x7fÀ-ÿ°]*")
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
+_DAMAGE: list[type[Exception]] = [zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError]
+with suppress(ImportError):  # Python can be built without Zstandard.
+    from compression.zstd import ZstdError
+
+    _DAMAGE.append(ZstdError)
 
 
 def is_archive(path: Path) -> bool:
