@@ -19,7 +19,7 @@ from sklearn.cluster import KMeans
 import zoo
 from zoo.data.samples import Sample
 from zoo.data.splits import folds
-from zoo.fit.fitting import FOLDS
+from zoo.fit.methods.working_copy import FOLDS
 from zoo.reviewing.ordering import labelling_order, margin_doubt
 from zoo.tasks.classification.calibration import neutral_calibration
 from zoo.tasks.classification.solver import solve
