@@ -146,3 +146,39 @@ def test_numbers_are_typed(home, opened, models):
     page.keyboard.type("-\n")  # no number, so it is not taken
     expected = model.predict(review.unlabelled[1])[0].values["level"].value
     assert [each["values"]["level"] for each in saved(page)] == [-12.5, pytest.approx(expected, abs=0.1)]
+
+
+def test_a_slip_is_asked_about_though_the_browser_remembers_it(home, opened, tiny):
+    page = opened(zoo.review("model", "new"))
+    slip = page.text_content("#name")
+    press(page, "1" if "red" in slip else "3")
+    saved(page)
+    zoo.train("photos", "again", backbone=tiny, corrections="corrections.json")
+    page = opened(review := zoo.review("again", "new"))
+    assert review.suspects == [str(home / slip)] and page.text_content("#tally") == "0 of 18 done"
+    page.locator("#overview button").last.tap()
+    page.keyboard.type(f"{Path(slip).name[:3]}\n")
+    saved(page)
+    model = zoo.train("photos", "third", backbone=tiny, corrections="corrections.json")
+    assert (model.metrics["training_samples"], model.metrics["audit"]["suspect_labels"]) == (37, [])
+
+
+def test_a_random_page_counts_the_earlier_picks_that_it_would_have_drawn(home, opened, corrections):
+    drawn = zoo.review("model", "new", random=True).unlabelled
+    file = corrections("c.json", {drawn[place]: {"label": "red", "picked": True} for place in (1, 9)})
+    page = opened(zoo.review("model", "new", random=True, corrections=file))
+    press(page, *["Enter"] * 4)
+    fair = {Path(each["path"]) for each in saved(page) if not each["picked"]}
+    assert fair == {home / path for path in drawn[:5]}
+
+
+def test_a_corrected_label_of_a_test_set_is_not_learnt(home, opened, paint, run):
+    paint(home / "exam", 4, seed=2)
+    Path("exam/red/2-0.png").rename("exam/blue/wrong.png")
+    page = opened(review := zoo.review("model", "exam"))
+    press(page, "3")
+    saved(page)
+    assert "Corrections: 1 for other data." in run(*review.command.split()[1:], "-o", "again").stderr
+    evaluation = zoo.evaluate("again", "exam")
+    assert (zoo.Model("again").metrics["training_samples"], evaluation.count) == (36, 12)
+    assert evaluation.accuracy == 1

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.data.feedback.provenance import can_measure
+from zoo.data.feedback.provenance import can_measure, is_unchecked
 from zoo.data.samples import Sample
 from zoo.fit.fitting import Trained
 from zoo.inputs.rows import Rows
@@ -142,10 +142,13 @@ def _splits(evidence: Evidence, samples: Sequence[Sample], seed: int) -> Iterato
         [firsts.setdefault(each.group or each, row) for row, each in enumerate(samples)]
     )
     classes = given.targets if given.targets.dim() == 1 else torch.zeros(len(samples))
+    # A model's answers would give the held-out labels away.
+    is_checked = torch.tensor([not is_unchecked(sample) for sample in samples])
     for fold in given.folds[scorable].unique():
         if scored >= _TUNING.enough:
             break
-        held, rest = scorable[given.folds[scorable] == fold], (given.folds != fold).nonzero()[:, 0]
+        held = scorable[given.folds[scorable] == fold]
+        rest = ((given.folds != fold) & is_checked).nonzero()[:, 0]
         groups, group_of = first_of_group[rest].unique(return_inverse=True)
         order = (
             classes[groups] + torch.rand(len(groups), generator=generator, dtype=torch.float64)

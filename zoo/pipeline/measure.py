@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from zoo.data.audit.survey import Survey
+from zoo.data.feedback.provenance import is_unchecked, was_rechecked
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.errors import ZooError
@@ -48,6 +49,7 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
         left_out := len(splits.train) - len(evidence.held_out.samples)
     ):
         notice(f"The figures leave out {counted(left_out, 'sample')} that no fold could measure.")
+    suspects = [each for each in suspects if not (was_rechecked(each.sample) or is_unchecked(each.sample))]
     if suspects:
         notice(f"{counted(len(suspects), 'label')} may be wrong. report.html shows them.")
     evaluation = replace(evaluation, one_scene=survey.one_scene)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from zoo.data.feedback.contents import hashes_among, sha256_of, size_of
 from zoo.data.feedback.corrections import Correction, read_corrections
-from zoo.data.feedback.provenance import PICKED, REVIEWED, is_unchecked, labelled_by, settled
+from zoo.data.feedback.provenance import PICKED, REVIEWED, is_unchecked, labelled_by, rechecked
 from zoo.data.samples import Dataset, Sample, Target
 from zoo.data.sources.labels import SPELLINGS, respelt
 from zoo.data.sources.names import class_name, meaning
@@ -23,7 +23,7 @@ from zoo.text import counted, some
 _DEEPEST = 6
 """A moved picture is sought by at most so many of the last parts of its path."""
 _MOST_SUBFOLDERS = 200
-_OUTCOMES = ("added", "changed", "confirmed", "left out")
+_OUTCOMES = ("added", "changed", "confirmed", "left out", "for other data")
 
 
 def corrected(dataset: Dataset, recipe: Recipe, task: Tasks, *, training: bool) -> Dataset:
@@ -65,8 +65,8 @@ def correction_files(recipe: Recipe) -> list[str]:
 
 
 def pictures_of(corrections: Mapping[str, Correction], recipe: Recipe) -> list[Sample]:
-    """The pictures that the corrections label, with those labels, as far as they can be found."""
-    kept = {key: correction for key, correction in corrections.items() if not correction.leave_out}
+    """The pictures that the corrections add, with their labels, as far as they can be found."""
+    kept = {key: own for key, own in corrections.items() if not (own.leave_out or own.relabels)}
     found = _located(kept, recipe)
     return [Sample(str(path), path, None).with_targets(kept[key].targets) for key, path in found.items()]
 
@@ -140,7 +140,9 @@ class _Correcting:
         found |= {key: Sample(str(path), path, None) for key, path in _located(sought, recipe).items()}
         added = []
         for key, correction in rest.items():
-            if correction.leave_out:
+            if correction.relabels and (key in found or correction.leave_out):
+                self.tally["for other data"] += 1
+            elif correction.leave_out:
                 self.tally["left out"] += 1
             elif key in found:
                 added.append(self._labelled(found[key], correction))
@@ -178,7 +180,7 @@ class _Correcting:
             if lacking := [column for column in self._columns if column not in targets]:
                 raise UsageError(f"The corrections give {some(list(targets))}, and not {some(lacking)}.")
             targets = {column: targets[column] for column in self._columns}
-        sample = (settled(sample) if correction.was else sample).with_targets(targets)
+        sample = (rechecked(sample) if correction.was else sample).with_targets(targets)
         if correction.picked:
             return labelled_by(sample, PICKED)
         return labelled_by(sample, REVIEWED) if is_unchecked(sample) else sample

@@ -98,6 +98,7 @@ def _item(question: Question, picture: str, form: Form[Any], material: Material)
         "reason": question.reason,
         "given": form.given(sample) if question.was else None,
         "was": question.was,
+        "relabels": bool(question.was) and material.hashes[sample] not in material.corrections,
         "suggested": question.suggested,
         "hints": form.hints(question.answer),
         "unknown": getattr(question.answer, "unknown", False),

@@ -32,6 +32,8 @@ class Correction(BaseModel):
     """The labels that it overrules. Any other label in the data is newer, and stands."""
     picked: bool = False
     """Whether it got its first label because it is hard."""
+    relabels: bool = False
+    """Whether the reviewed data had a label for it. Such a picture never joins other data: it may be a test's."""
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:

@@ -37,12 +37,12 @@ def may_be_echoed(sample: Sample) -> bool:
     return (sample.fields or {}).get(LABELLED_BY, REVIEWED) in (REVIEWED, PICKED)
 
 
-def is_settled(sample: Sample) -> bool:
-    """Whether a person has kept or changed the label after it was called suspect, so that it need not be again."""
+def was_rechecked(sample: Sample) -> bool:
+    """Whether a person has kept or changed the label in a review. It is then not called suspect again."""
     return _SECOND_LOOK in (sample.fields or {})
 
 
-def settled(sample: Sample) -> Sample:
+def rechecked(sample: Sample) -> Sample:
     return replace(sample, fields={**(sample.fields or {}), _SECOND_LOOK: ""})
 
 

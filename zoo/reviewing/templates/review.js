@@ -6,6 +6,8 @@ const { field, questions } = data;
 const examples = new Map(data.examples);
 const KEY = `zoograft review ${data.identity}`;
 const KEYS = 9, MOST_UNDONE = 500;
+// An earlier page's answer must not count for a later page that doubts it, so the doubted labels are part of the id.
+for (const question of questions) question.id = [question.sha256, ...question.was].join("\n");
 
 // A decision is what the corrections file says of a picture: {label}, {tags}, {values} or {leave_out}.
 let work = { decisions: {}, history: [], at: null, isSaved: true };
@@ -20,7 +22,7 @@ function load() {
 }
 
 function store() {
-  work.at = questions[at]?.sha256 ?? null;
+  work.at = questions[at]?.id ?? null;
   try {
     localStorage.setItem(KEY, JSON.stringify(work));
   } catch {
@@ -28,7 +30,7 @@ function store() {
   }
 }
 
-const decisionOf = question => work.decisions[question.sha256];
+const decisionOf = question => work.decisions[question.id];
 const labelOf = question => decisionOf(question)?.[field] ?? question.given ?? question.suggested;
 const folded = text => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\s_]+|(?<=\p{L})-(?=\p{L})/gu, " ").trim().toLowerCase();
 
@@ -51,8 +53,8 @@ function element(tag, properties, ...children) {
 function decide(decision, { stay = false } = {}) {
   const question = questions[at];
   if (!question) return;
-  work.history = [...work.history.slice(-MOST_UNDONE), [question.sha256, decisionOf(question) ?? null]];
-  work.decisions[question.sha256] = decision;
+  work.history = [...work.history.slice(-MOST_UNDONE), [question.id, decisionOf(question) ?? null]];
+  work.decisions[question.id] = decision;
   work.isSaved = false;
   $("last").textContent = `Picture ${at + 1}: ${decisionText(decision)}`;
   const open = questions.findIndex((other, index) => index > at && !decisionOf(other));
@@ -74,17 +76,17 @@ function accept() {
   }
 }
 
-const positionOf = sha256 => questions.findIndex(question => question.sha256 === sha256);
-const lastStep = () => work.history.findLastIndex(([sha256]) => positionOf(sha256) >= 0);
+const positionOf = id => questions.findIndex(question => question.id === id);
+const lastStep = () => work.history.findLastIndex(([id]) => positionOf(id) >= 0);
 
 function undo() {
   if (lastStep() < 0) return;
-  const [[sha256, before]] = work.history.splice(lastStep(), 1);
-  if (before) work.decisions[sha256] = before;
-  else delete work.decisions[sha256];
+  const [[id, before]] = work.history.splice(lastStep(), 1);
+  if (before) work.decisions[id] = before;
+  else delete work.decisions[id];
   work.isSaved = false;
-  $("last").textContent = `Picture ${positionOf(sha256) + 1}: undone`;
-  go(positionOf(sha256));
+  $("last").textContent = `Picture ${positionOf(id) + 1}: undone`;
+  go(positionOf(id));
 }
 
 function go(position) {
@@ -101,11 +103,14 @@ function corrections() {
   const unlabelled = questions.filter(question => question.reason === "unlabelled");
   // Pictures that were picked for being hard are no fair sample, until all the others have labels too.
   const isComplete = data.isWhole && unlabelled.every(decisionOf), settled = new Set(data.settled);
-  const earlier = data.earlier.map(each => (isComplete && settled.has(each.sha256) ? { ...each, picked: false } : each));
+  // A random draw takes the lowest hashes. It is fair only with the earlier picks that it would have taken too.
+  const lastDrawn = (data.isFair && unlabelled.findLast(decisionOf)?.sha256) || "";
+  const isFair = sha256 => settled.has(sha256) && (isComplete || sha256 < lastDrawn);
+  const earlier = data.earlier.map(each => (isFair(each.sha256) ? { ...each, picked: false } : each));
   const own = questions.filter(decisionOf).map(question => {
-    const { path, sha256, bytes, was, reason } = question;
+    const { path, sha256, bytes, was, relabels, reason } = question;
     const picked = reason === "unlabelled" ? !data.isFair && !isComplete : earlier.some(each => each.sha256 === sha256 && each.picked);
-    return { path, sha256, bytes, ...decisionOf(question), was, picked };
+    return { path, sha256, bytes, ...decisionOf(question), was, picked, relabels };
   });
   return [...earlier, ...own];
 }
