@@ -34,6 +34,8 @@ def test_an_echo_of_labels_that_mean_nothing_is_no_accuracy(tmp_path, monkeypatc
     second = zoo.train("photos", "second", **common, **settings)
     assert second.metrics["count"] == (20 if "epochs" in settings else 40) and second.accuracy < 0.7
     assert np.mean([answer.confidence for answer in second.predict("new")]) < 0.7
+    for curve in second.metrics["learning_curves"]:
+        assert curve["points"][-1]["samples"] <= 40 and curve["points"][-1]["value"] < 0.7
 
 
 def test_a_reviewed_label_may_be_echoed_and_a_checked_row_may_not(home, corrections, read):
@@ -51,3 +53,20 @@ def test_each_task_is_measured_on_its_labels_alone(home, models, task):
     again = zoo.train([model.data, "answers.csv"], "again", recipe=model.folder)
     assert again.metrics["count"] == model.metrics["count"]
     assert again.metrics["training_samples"] > model.metrics["training_samples"]
+
+
+@pytest.mark.parametrize("kind", ["answers", "picks"])
+def test_a_test_that_is_small_for_want_of_fair_labels_is_sent_to_a_random_review(
+    home, tiny, corrections, run, kind
+):
+    if kind == "answers":
+        zoo.predict("model", "new", csv="answers.csv")
+        metrics = zoo.train("answers.csv", "again", backbone=tiny).metrics
+    else:
+        file = corrections("c.json", {"new/red-1-0.png": {"label": "red", "picked": True}})
+        metrics = zoo.train("photos", "again", backbone=tiny, corrections=file).metrics
+    uncounted = "the 18 that a model labelled" if kind == "answers" else "the 1 picked for being hard"
+    assert metrics["outlook"]["unseen"].endswith(f"No figure is measured on {uncounted}.")
+    review, _ = metrics["next_steps"][0]["commands"]
+    assert review.endswith("--random")
+    assert f"has {18 if kind == 'answers' else 17} unlabelled" in run(*review.split()[1:]).stdout

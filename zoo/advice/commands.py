@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from zoo.advice.shell import path_word, quoted
+from zoo.data.feedback.corrections import FILE_NAME
 from zoo.model_folder.contents import OWN_NETWORK
 from zoo.recipe.settings import Recipe
 from zoo.registry import registry
 
-CORRECTIONS_FILE = "corrections.json"
-"""What the review page calls the file that it saves."""
 _FLAGS = {
     "dataset", "task", "label", "corrections", "group", "page", "limit", "holdout", "backbone", "head", "size",
     "freeze", "budget", "max_mb", "max_ms", "teacher", "unlabelled", "unknown_share", "false_alarms", "seed",
@@ -46,9 +45,14 @@ class Commands:
     def is_of_files(self) -> bool:
         return any(Path(source).expanduser().exists() for source in self.data)
 
-    def review(self) -> str:
-        words = (_word(self.model, is_path=True), *map(_word, self.data))
-        return _line("review", *words, *_options({**(self.reading or {}), "split": None}))
+    def review(self, *folders: Path, random: bool = False) -> str:
+        words = (_word(self.model, is_path=True), *map(_word, self.data), *map(path_word, folders))
+        options = _options({**(self.reading or {}), "split": None})
+        return _line("review", *words, *options, *["--random"] * random)
+
+    def train_corrected(self) -> str | None:
+        """With the file that the review page saves, which holds the model's earlier corrections too."""
+        return self.train(corrections=[FILE_NAME])
 
     def evaluate(self) -> str:
         words = (_word(self.model, is_path=True), *map(_word, self.data))

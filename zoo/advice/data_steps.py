@@ -1,10 +1,12 @@
 """The next steps that mend the data, or add to it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import median_high
 
-from zoo.advice.commands import CORRECTIONS_FILE
 from zoo.advice.situation import Situation, Step
+from zoo.data.feedback.corrections import FILE_NAME
+from zoo.data.feedback.provenance import is_picked, is_unchecked
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.tasks.anomaly.metrics import AnomalyEvaluation
 from zoo.tasks.evaluation import Weakness
@@ -15,6 +17,11 @@ FEW_TO_LEARN = 50
 _SURE = 0.95
 """The review page shows the mistakes that were made with this confidence."""
 _MANY_UNKNOWN = 0.1
+_MOST_FOLDERS = 3
+_HOW_TO_REVIEW = (
+    f"Open the page that the first command writes, decide, and save {FILE_NAME} in this folder. The second trains "
+    "with it."
+)
 
 
 def measure_on_new(run: Situation) -> Step:
@@ -59,12 +66,33 @@ def check_labels(run: Situation) -> Step | None:
     if not run.can_review:
         text += " The report lists the suspects. Correct those that are, and train again."
         return Step("check_labels", title, text, [commands.train()])
-    text += (
-        f" Open the page that the first command writes, decide, and save {CORRECTIONS_FILE} in this folder."
+    return Step(
+        "check_labels", title, f"{text} {_HOW_TO_REVIEW}", [commands.review(), commands.train_corrected()]
     )
-    text += " The second trains with it."
-    files = list(dict.fromkeys([*(commands.recipe.corrections if commands.recipe else ()), CORRECTIONS_FILE]))
-    return Step("check_labels", title, text, [commands.review(), commands.train(corrections=files)])
+
+
+def label_at_random(run: Situation) -> Step | None:
+    """For a test that is small because a model's answers, or pictures that were picked, don't count in it."""
+    if not (run.outlook.wanted and run.is_tested_on_its_own) or run.is_limited:
+        return None
+    commands, answers = run.commands, sum(map(is_unchecked, run.train))
+    wanted = run.outlook.wanted - run.evaluation.count
+    sources = [Path(each).expanduser().absolute() for each in commands.data]
+    homes = {Path(sample.id).absolute().parent for sample in filter(is_picked, run.train)}
+    folders = sorted(home for home in homes if not any(map(home.is_relative_to, sources)))
+    if answers:
+        title = "Check some of the model's answers"
+        text = f"Nothing is measured on an answer that nobody checked. Check about {min(wanted, answers):,}, at random."
+    elif homes and len(folders) <= _MOST_FOLDERS:
+        title = "Label some pictures at random"
+        text = f"Nothing is measured on pictures that were picked for being hard. Label up to {wanted:,} at random."
+    else:
+        return None
+    if not run.can_review:
+        text += " Put your name in the column `labelled_by` of each, and train again."
+        return Step("label_at_random", title, text, [commands.train()])
+    review = commands.review(*folders[:_MOST_FOLDERS], random=True)
+    return Step("label_at_random", title, f"{text} {_HOW_TO_REVIEW}", [review, commands.train_corrected()])
 
 
 def enlarge_test(run: Situation) -> Step | None:
@@ -86,10 +114,8 @@ def enlarge_test(run: Situation) -> Step | None:
             f"not seen to about {wanted:,}: add new ones to the same data, and this command scores only those."
         )
         return Step("enlarge_test", f"Measure it on more {run.nouns}", text, [run.commands.evaluate()])
-    text = (
-        f"The model could be measured on only {counted(evaluation.count, evaluation.noun)}. Collect about "
-        f"{wanted:,} in all, and train again."
-    )
+    measured = f"only {counted(evaluation.count, evaluation.noun)}" if evaluation.count else f"no {run.nouns}"
+    text = f"The model could be measured on {measured}. Collect about {wanted:,} in all, and train again."
     return Step("add_samples", f"Add more {run.nouns}", text, [run.commands.train()])
 
 

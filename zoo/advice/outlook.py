@@ -1,9 +1,12 @@
 """The report's first screen: were the samples unseen, what to expect on new ones, and is the test large enough."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from zoo.data.feedback.provenance import is_picked, is_unchecked
+from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.tasks.evaluation import Evaluation
 from zoo.text import counted, some
@@ -36,14 +39,14 @@ class Outlook:
 
 
 def unseen_in_training(
-    evaluation: Evaluation[Any], learnt: int, *, were_validating: bool, were_learnt: bool
+    evaluation: Evaluation[Any], train: Sequence[Sample], *, were_validating: bool, were_learnt: bool
 ) -> Unseen:
     """The measured samples `were_validating` if they steered training, and `were_learnt` if it ended on them."""
-    noun, count = evaluation.noun, f"{evaluation.count:,}"
+    noun, count, learnt = evaluation.noun, f"{evaluation.count:,}", len(train)
+    uncounted = _uncounted(train) if evaluation.split in (CROSS_VALIDATION, "holdout") else ""
     if not evaluation.count:
-        return Unseen(
-            None, f"The model learnt from {counted(learnt, noun)}, and none could be spared to measure it."
-        )
+        text = f"The model learnt from {counted(learnt, noun)}, and none could be used to measure it."
+        return Unseen(None, text + uncounted)
     if evaluation.split == CROSS_VALIDATION and evaluation.task == "anomaly":
         text = "Each good picture was scored as if the model had not learnt from it. Defects are never learnt from."
     elif evaluation.split == CROSS_VALIDATION:
@@ -69,7 +72,16 @@ def unseen_in_training(
             else f", from the `{evaluation.split}` split,"
         )
         text += " which it had never seen."
-    return Unseen(True, text)
+    return Unseen(True, text + uncounted)
+
+
+def _uncounted(train: Sequence[Sample]) -> str:
+    kinds = {
+        "that a model labelled": sum(map(is_unchecked, train)),
+        "picked for being hard": sum(map(is_picked, train)),
+    }
+    parts = [f"the {count:,} {kind}" for kind, count in kinds.items() if count]
+    return f" No figure is measured on {' or '.join(parts)}." if parts else ""
 
 
 def unseen_in_evaluation(evaluation: Evaluation[Any], *, has_record: bool) -> Unseen:

@@ -29,7 +29,8 @@ def _steps(run: Situation) -> list[Step]:
     evaluation = run.evaluation
     if evaluation.seen:
         return [data_steps.measure_on_new(run)]
-    labels, test = data_steps.check_labels(run), data_steps.enlarge_test(run)
+    labels = data_steps.check_labels(run)
+    test = data_steps.label_at_random(run) or data_steps.enlarge_test(run)
     checked = len(run.train) + evaluation.count * (not run.is_tested_on_its_own)
     labels_matter = (
         data_steps.doubted(run) * evaluation.count >= _MANY_DOUBTED * len(evaluation.mistakes) * checked

@@ -96,7 +96,7 @@ def review(
 
         folder = ModelFolder.holding(file.path)
         again = Commands(folder.path if folder else file.path, sources, own_recipe(file), is_saved=True)
-        command = again.train(corrections=[FILE_NAME]) or f"zoo train DATA --corrections {FILE_NAME}"
+        command = again.train_corrected() or f"zoo train DATA --corrections {FILE_NAME}"
         text = review_page(
             [*unlabelled, *suspects],
             form,

@@ -22,7 +22,7 @@ def advise(run: TrainingRun, found: Outcome, results: Results, data: Data) -> di
     were_validating = bool(splits.validation) and not splits.test
     unseen = unseen_in_training(
         results.evaluation,
-        len(results.train),
+        results.train,
         were_validating=were_validating,
         were_learnt=were_validating and len(results.train) > len(splits.train),
     )
