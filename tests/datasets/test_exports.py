@@ -16,6 +16,7 @@ from PIL import ExifTags, Image
 import zoo
 from zoo.data.audit.survey import survey_pictures
 from zoo.data.crop_groups import of_one_picture, without_recurring
+from zoo.data.feedback.contents import sha256_of
 from zoo.data.pictures.decode import TO_UPRIGHT
 from zoo.options import Choice
 from zoo.preparation.reading import read_dataset
@@ -682,3 +683,23 @@ def test_roboflows_own_boxes_are_all_there(real_data, name):
         else:
             labels = [box["label"] for image in content for box in image["annotations"]]
         assert Counter(sample.label for sample in samples) == Counter(labels)
+
+
+def test_a_crops_correction_follows_its_box_and_goes_with_it():
+    from zoo.preparation.prepare import prepare
+    from zoo.recipe.files import resolve_recipe
+
+    def labels(**settings):
+        recipe = resolve_recipe(None, {"data": "data", "task": "classification", **settings})
+        return {sample.id.partition("images")[2][1:]: sample for sample in prepare(recipe).dataset.train}
+
+    annotations, name = coco(), "a.png#xywh=8,5,24,10"
+    crop = labels()[name].source
+    entry = {"path": str(crop), "sha256": sha256_of(crop), "bytes": crop.stat().st_size}
+    entry |= {"label": "blue", "was": ["red"], "relabels": True}
+    elsewhere = entry | {"path": f"D:/cache/{'/'.join(crop.parts[-3:])}", "sha256": "0" * 64, "bytes": 1}
+    for own in (elsewhere, entry):
+        put("c.json", {"zoo_corrections": 1, "corrections": [own]})
+        assert [each.label for each in labels(corrections="c.json").values()] == ["blue"] * 3
+    put(annotations, coco_content(BOXES | {"a": [("red", 9, 5, 24, 10)]}))
+    assert list(labels(corrections="c.json")) == ["a.png#xywh=9,5,24,10", "b.png#xywh=0,0,32,15"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from zoo.data.feedback.contents import hashes_among, sha256_of, size_of
+from zoo.data.feedback.contents import box_of, hashes_among, sha256_of, size_of
 from zoo.data.feedback.corrections import Correction, read_corrections
 from zoo.data.feedback.provenance import PICKED, REVIEWED, is_unchecked, labelled_by, rechecked
 from zoo.data.samples import Dataset, Sample, Target
@@ -104,13 +104,22 @@ def _subfolders(folder: Path) -> Iterator[Path]:
         yield from sorted(Path(entry) for entry in entries if entry.is_dir())
 
 
+def _crops_by_box(dataset: Dataset, corrections: Mapping[str, Correction]) -> dict[Sample, str]:
+    """The keys of the crops' corrections. Another PNG encoder gives a crop other bytes, so its box must name it."""
+    keys = {box: key for key, own in corrections.items() if (box := box_of(own.path))}
+    boxes = {sample: box_of(str(sample.source)) for sample in dataset.samples if sample.cut_from}
+    return {sample: keys[box] for sample, box in boxes.items() if box in keys}
+
+
 class _Correcting:
     """Applies corrections, and keeps count of what became of each."""
 
     def __init__(self, dataset: Dataset, corrections: Mapping[str, Correction], task: Tasks) -> None:
         self._corrections, self._task = corrections, "classification" if task == "anomaly" else task
         sizes = {correction.bytes for correction in corrections.values()}
-        self._hashes = hashes_among([*dataset.samples, *dataset.unlabelled], sizes)
+        hashes = hashes_among([*dataset.samples, *dataset.unlabelled], sizes)
+        self._hashes = _crops_by_box(dataset, corrections)
+        self._hashes |= {sample: key for sample, key in hashes.items() if key in corrections}
         self._columns = next((list(sample.targets) for sample in dataset.samples if sample.targets), [])
         self._done: set[str] = set()
         self.tally = Counter[str]()

@@ -88,7 +88,10 @@ def review_page(
 
 
 def _item(question: Question, picture: str, form: Form[Any], material: Material) -> dict[str, Any]:
-    sample = question.sample
+    sample, hints = question.sample, form.hints(question.answer)
+    # A model that has learnt a suspect label gives figures that argue for it.
+    if question.suggested != form.proposed(question.answer):
+        hints = [(name, "") for name, _ in hints]
     return {
         "name": printable(sample.id),
         "path": printable(str(sample.source.absolute()) if isinstance(sample.source, Path) else sample.id),
@@ -100,7 +103,7 @@ def _item(question: Question, picture: str, form: Form[Any], material: Material)
         "was": question.was,
         "relabels": bool(question.was) and material.hashes[sample] not in material.corrections,
         "suggested": question.suggested,
-        "hints": form.hints(question.answer),
+        "hints": hints,
         "unknown": getattr(question.answer, "unknown", False),
     }
 

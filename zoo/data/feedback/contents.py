@@ -1,5 +1,6 @@
 """Knows pictures by their bytes, wherever they have been moved and whatever they are called."""
 
+import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from zoo.data.audit.signatures import content_digest
 from zoo.data.pictures.decode import Unreadable
 from zoo.data.samples import Sample, Source
 from zoo.parallel import ordered_map
+
+_CROP_FILE = re.compile(r".*[/\\]([0-9a-f]{2})[/\\]([0-9a-f]{22})[/\\].*(#xywh=[\d,]+)\.png", re.DOTALL)
 
 
 def size_of(source: Source) -> int:
@@ -22,6 +25,11 @@ def sha256_of(source: Source) -> str:
     with suppress(Unreadable):
         return content_digest(source).hex()
     return ""
+
+
+def box_of(file: str) -> str:
+    """For a file that `crops.cut` wrote, in any cache: its picture's digest and its window. Empty for any other."""
+    return "".join(match.groups()) if (match := _CROP_FILE.fullmatch(file)) else ""
 
 
 def hashes_among(samples: Sequence[Sample], sizes: Container[int]) -> dict[Sample, str]:

@@ -215,7 +215,7 @@ function draw() {
   $("end").hidden = Boolean(question);
   $("back").disabled = at === 0;
   $("accept").disabled = !question && $("save").disabled;
-  $("accept-text").textContent = !question ? "Save" : question.given === null || decisionOf(question) ? "Accept" : "Keep label";
+  $("accept-text").textContent = !question ? "Save" : question.given === null || decisionOf(question) ? "Accept" : "Keep";
   $("leave-out").setAttribute("aria-pressed", Boolean(question && decisionOf(question)?.leave_out));
   if (!question) return;
   $("picture").src = question.picture;
