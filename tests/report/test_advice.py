@@ -122,7 +122,9 @@ def test_a_run_lists_every_finding_and_its_commands_work(home, paint, tiny):
     first = metrics["next_steps"][0]
     assert first["text"] in console and first["commands"][0] in console
     for step in metrics["next_steps"]:
-        assert step["commands"] and all(own in html.unescape(page) for own in step["commands"])
+        assert step["commands"] and all(
+            own in html.unescape(re.sub("</?span>", "", page)) for own in step["commands"]
+        )
     search = words(steps(metrics)["search"]["commands"][0])
     assert search == ["train", str(data), "--budget", "10m"]
     review, again = map(words, steps(metrics)["check_labels"]["commands"])
@@ -262,3 +264,29 @@ def test_an_anomaly_model_without_defects_is_sent_to_find_some(paint, tiny):
     paint(Path("parts"), 4, {"defect": (200, 60, 60)}, seed=1)
     followed = json.loads(run(*metrics["next_steps"][0]["commands"][0].split()[1:], "--json"))
     assert followed["caught"]["pictures"] == 4 and "add_defects" not in steps(followed)
+
+
+def test_a_model_that_is_often_wrong_does_not_blame_the_labels_first(paint, tiny):
+    alike = {name: (60 + 12 * number, 200, 60) for number, name in enumerate("abcd")}
+    paint(Path("photos"), 30, alike | {"red": (200, 60, 60)})
+    for file in sorted(Path("photos/red").iterdir())[:8]:
+        file.rename(f"photos/a/red-{file.name}")
+    metrics = zoo.train("photos", "model", backbone=tiny).metrics
+    assert metrics["accuracy"] < 0.75 and metrics["next_steps"][0]["kind"] == "search"
+    assert "many may be right" in steps(metrics)["check_labels"]["text"]
+
+
+def test_numbers_that_barely_beat_their_mean_are_called_so():
+    noise = np.random.default_rng(1)
+    sheet = table(Path("rows.csv"), 200, lambda row: str(0.25 * row[0] + noise.normal()))
+    metrics = zoo.train(sheet, "model", task="regression").metrics
+    assert metrics["score"]["value"] < metrics["baseline"]
+    assert "guessing the mean could do as well" in metrics["outlook"]["expect"] and "use" not in steps(
+        metrics
+    )
+
+
+def test_a_few_large_groups_give_no_curve(paint, tiny):
+    paint(Path("photos"), 20, NEAR)
+    assert zoo.train("photos", "loose", backbone=tiny).metrics["learning_curves"]
+    assert not zoo.train("photos", "grouped", backbone=tiny, group=r"(\d)\.png").metrics["learning_curves"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median_high
 
+from zoo.advice.outlook import FEWEST
 from zoo.advice.situation import Situation, Step
 from zoo.data.feedback.corrections import FILE_NAME
 from zoo.data.feedback.provenance import is_picked, is_unchecked
@@ -63,8 +64,10 @@ def check_labels(run: Situation) -> Step | None:
     text = f"{counted(count, 'label looks', 'labels look')} wrong."
     if run.evaluation.task == "anomaly":
         text = f"Among the good pictures, {count:,} may show a defect."
+    elif run.is_poor_judge:
+        text += " The model is often wrong itself, so many may be right."
     if not run.can_review:
-        text += " The report lists the suspects. Correct those that are, and train again."
+        text += " The report lists the suspects. Correct the wrong ones, and train again."
         return Step("check_labels", title, text, [commands.train()])
     return Step(
         "check_labels", title, f"{text} {_HOW_TO_REVIEW}", [commands.review(), commands.train_corrected()]
@@ -82,7 +85,8 @@ def label_at_random(run: Situation) -> Step | None:
     folders = sorted(home for home in homes if not any(map(home.is_relative_to, sources)))
     if answers:
         title = "Check some of the model's answers"
-        text = f"Nothing is measured on an answer that nobody checked. Check about {min(wanted, answers):,}, at random."
+        amount = f"about {wanted:,}, at random" if wanted < answers else "as many as you can, at random"
+        text = f"Nothing is measured on an answer that nobody checked. Check {amount}."
     elif homes and len(folders) <= _MOST_FOLDERS:
         title = "Label some pictures at random"
         text = f"Nothing is measured on pictures that were picked for being hard. Label up to {wanted:,} at random."
@@ -171,14 +175,15 @@ def _add_to(run: Situation, weak: Sequence[Weakness], reason: str) -> Step:
 
 
 def add_samples(run: Situation) -> Step | None:
-    """Weak classes are named, unless the curve is flat."""
+    """Weak classes are named, unless the curve is flat or the test is too small to compare classes."""
     if run.is_limited or not run.has_room:
         return None
     flat = {each.curve.output for each in run.trends if each.verdict == "flat"}
     outputs = run.evaluation.by_output.items()
     rising = next((f"{each.fact} " for each in run.trends if each.verdict == "rising"), "")
     title, is_few = f"Add more {run.nouns}", 0 < len(run.train) < FEW_TO_LEARN
-    if weak := [each for name, own in outputs if name not in flat for each in own.weaknesses()]:
+    weak = [each for name, own in outputs if name not in flat for each in own.weaknesses()]
+    if weak and run.evaluation.count >= FEWEST:
         return _add_to(run, weak, rising)
     if rising:
         text = f"{rising}Add as many again to the training data, and train again."

@@ -9,9 +9,10 @@ from zoo.data.feedback.provenance import is_picked, is_unchecked
 from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.tasks.evaluation import Evaluation
+from zoo.tasks.regression.metrics import ValueEvaluation
 from zoo.text import counted, some
 
-_FEWEST, _ENOUGH_OF_A_CLASS, _LEAST_ADVISED = 30, 20, 100
+FEWEST, _ENOUGH_OF_A_CLASS, _LEAST_ADVISED = 30, 20, 100
 _MOSTLY_APART = 0.7
 _ROUGH = 2
 """An interval up to so many times too wide still gives a rough figure."""
@@ -111,12 +112,17 @@ def outlook(evaluation: Evaluation[Any], unseen: Unseen) -> Outlook:
         if own.warning()
     ]
     elsewhere = ["Another camera, place or light can give less."] if noun == "picture" else []
-    expect = " ".join([*warnings, evaluation.expectation(), *elsewhere])
+    rivals = [
+        f"Always guessing the mean{f' of {name}' * bool(name)} could do as well."
+        for name, own in evaluation.by_output.items()
+        if is_like_guessing(own) and not own.warning()
+    ]
+    expect = " ".join([*warnings, evaluation.expectation(), *rivals, *elsewhere])
 
     measured = {name: own for name, own in evaluation.by_output.items() if own.count}
     (times, doubt), name = max((own.doubt(), name) for name, own in measured.items())
     doubt = f"for {name}, " * bool(name) + doubt
-    too_small, these = times > _ROUGH or evaluation.count < _FEWEST, counted(evaluation.count, noun)
+    too_small, these = times > _ROUGH or evaluation.count < FEWEST, counted(evaluation.count, noun)
     wanted = (
         _rounded_up(max(_LEAST_ADVISED, evaluation.count * times**2))
         if times > 1 or evaluation.count < _LEAST_ADVISED
@@ -141,6 +147,13 @@ def outlook(evaluation: Evaluation[Any], unseen: Unseen) -> Outlook:
         which = f"single {kinds}" if len(thin) == len(supports) else some(thin, 3)
         size += f" It is too small to judge {which}, with under {_ENOUGH_OF_A_CLASS} {noun}s{' each' * bool(thin[1:])}."
     return Outlook(unseen.text, expect, size, unseen.is_so, too_small, bool(wanted) and not too_small, wanted)
+
+
+def is_like_guessing(evaluation: Evaluation[Any]) -> bool:
+    """Whether a model of numbers may be no better than their mean."""
+    return (
+        isinstance(evaluation, ValueEvaluation) and 0 < (evaluation.baseline or 0) <= evaluation.interval[1]
+    )
 
 
 def _rounded_up(count: float) -> int:

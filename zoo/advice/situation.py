@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from zoo.advice.commands import Commands
-from zoo.advice.outlook import Outlook, Unseen, outlook
+from zoo.advice.outlook import Outlook, Unseen, is_like_guessing, outlook
 from zoo.advice.trends import Trend, has_little_left, trend
 from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION
@@ -15,6 +15,9 @@ from zoo.inputs.pictures import Pictures
 from zoo.runtime.metadata import Metadata
 from zoo.tasks.evaluation import Evaluation
 from zoo.tasks.results import Curve
+
+_OFTEN_WRONG = 0.75
+"""A model whose score is under this share doubts many labels that are right."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,14 @@ class Situation:
     def has_room(self) -> bool:
         """Whether the model could be clearly better."""
         return not all(map(has_little_left, self.evaluation.by_output.values()))
+
+    @cached_property
+    def is_poor_judge(self) -> bool:
+        """Whether the model is wrong too often for its doubts about labels to weigh much."""
+        return any(
+            is_like_guessing(own) or (own.score.is_share and (own.score.value or 0) < _OFTEN_WRONG)
+            for own in self.evaluation.by_output.values()
+        )
 
     @cached_property
     def counts(self) -> Counter[str]:

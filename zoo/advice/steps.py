@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from zoo.advice import data_steps, model_steps
+from zoo.advice.outlook import is_like_guessing
 from zoo.advice.situation import Situation, Step
 
 _MOST_STEPS = 3
@@ -43,11 +44,12 @@ def _steps(run: Situation) -> list[Step]:
         test if run.outlook.too_small and evaluation.count < _HARDLY_A_TEST else None,
         # A class that was hardly learnt makes right labels look wrong.
         data_steps.add_to_scarce(run),
-        labels if labels_matter else None,
+        labels if labels_matter and not run.is_poor_judge else None,
         data_steps.add_scenes(run),
         model_steps.hidden_layer(run),
         # What a search has missed once, a longer one is less likely to find.
         *(reversed(gains) if run.was_searched or evaluation.task == "anomaly" else gains),
+        labels if labels_matter else None,
         model_steps.enlarge_size(run),
         model_steps.allow_alarms(run),
         test if run.outlook.too_small else None,
@@ -64,7 +66,9 @@ def _steps(run: Situation) -> list[Step]:
 
 def _use(run: Situation) -> Step | None:
     evaluation = run.evaluation
-    if not evaluation.count or any(own.warning() for own in evaluation.by_output.values()):
+    if not evaluation.count or any(
+        own.warning() or is_like_guessing(own) for own in evaluation.by_output.values()
+    ):
         return None
     # A row is named by its file and line. A crop, or a picture in an archive, is no file.
     name = evaluation.scored[0].sample.id

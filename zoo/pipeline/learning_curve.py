@@ -28,7 +28,8 @@ class _Tuning:
     """Set with benchmarks/advice.py."""
 
     fewest: int = 30
-    """With fewer held-out samples, a curve would be all noise."""
+    fewest_groups: int = 16
+    """With fewer held-out samples, or groups of them, a curve would be all noise."""
     enough: int = 600
     """No more folds are scored than hold this many samples."""
     strengths: tuple[float, ...] = (0.01, 0.3, 10)
@@ -61,7 +62,9 @@ def learning_curves(trained: Trained) -> list[Curve]:
     candidate = trained.candidate
     is_solved = isinstance(candidate.method, Solve)
     evidence = trained.evidence if is_solved else trained.evidence.start
-    if evidence is None or sum(map(can_measure, evidence.held_out.samples)) < _TUNING.fewest:
+    scorable = list(filter(can_measure, evidence.held_out.samples)) if evidence else []
+    groups = {sample.group or sample for sample in scorable}
+    if evidence is None or len(scorable) < _TUNING.fewest or len(groups) < _TUNING.fewest_groups:
         return []
     task, samples = candidate.task, candidate.splits.train
     outputs = (

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from zoo.data.audit.survey import Survey
-from zoo.data.feedback.provenance import is_unchecked, was_rechecked
+from zoo.data.feedback.provenance import can_measure, is_unchecked, was_rechecked
 from zoo.data.pictures.geometry import Geometry
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.errors import ZooError
@@ -45,9 +45,9 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
     evaluation, suspects, figures = decision.assess(
         evidence, file, splits.test, splits.measured_on, others, found.stand_ins
     )
-    if splits.measured_on == CROSS_VALIDATION and (
-        left_out := len(splits.train) - len(evidence.held_out.samples)
-    ):
+    scored = set(evidence.held_out.samples)
+    left_out = sum(can_measure(sample) and sample not in scored for sample in splits.train)
+    if splits.measured_on == CROSS_VALIDATION and left_out:
         notice(f"The figures leave out {counted(left_out, 'sample')} that no fold could measure.")
     suspects = [each for each in suspects if not (was_rechecked(each.sample) or is_unchecked(each.sample))]
     if suspects:
