@@ -108,6 +108,18 @@ def test_wrappers_in_any_order_and_at_any_depth(tmp_path, prefix, suffix):
     assert not notices
 
 
+def test_the_legacy_format_keeps_types_views_and_empty_tensors_and_is_refused_when_cut(tmp_path):
+    values = torch.arange(12.0).view(3, 4)
+    state = {"all": values, "view": values.T[1:], "half": values.bfloat16(), "none": torch.ones(0)}
+    state |= {"count": torch.tensor(7), "parameter": torch.nn.Parameter(values + 1)}
+    path = tmp_path / "old.pth"
+    torch.save(state | {"object": tmp_path}, path, _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(checkpoints.published(path), state, rtol=0, atol=0)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(zoo.ZooError, match="cut short"):
+        checkpoints.published(path)
+
+
 @pytest.mark.parametrize("is_zip", [True, False])
 def test_timms_training_checkpoint_and_its_average(tmp_path, is_zip):
     module, average = network(TIMM), network(TIMM, 4)
