@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from hypothesis import settings
 from PIL import Image
 
@@ -30,10 +31,15 @@ def real_data():
     return Path(os.environ["ZOO_TEST_DATA"]).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def bounded_hub_timeout():
+    """The Hub's client can't connect if the environment sets a timeout of more than 24 days."""
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+
+
 @pytest.fixture
 def move_hub(monkeypatch, tmp_path):
     """Points the Hub's client at a test's own server, whatever the environment has set."""
-    from huggingface_hub import constants
 
     def move(url):
         for name, value in {

@@ -29,8 +29,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
-    monkeypatch.chdir(tmp_path)
+def test_examples_run(page, workplace, tmp_path, monkeypatch, paint, tiny):
     monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", tiny)
     paint(tmp_path / "photos", 4)
     Image.new("RGB", (40, 30), (200, 60, 60)).save("new.jpg")
@@ -65,7 +64,8 @@ def test_examples_run(page, tmp_path, monkeypatch, paint, tiny):
             words, _, target = line.partition(" > ")
             program, *arguments = shlex.split(words, comments=True)
             if program == "zoo":
-                smaller = ["--size", "32"] if "resnet18" in arguments and arguments[0] == "train" else []
+                is_large = arguments[0] == "train" and {"resnet18", "anomaly"} & {*arguments}
+                smaller = ["--size", "32"] if is_large else []
                 result = CliRunner().invoke(command, arguments + smaller, catch_exceptions=False)
                 assert result.exit_code == 0, result.output
                 if target:

@@ -33,15 +33,16 @@ def cpu_has_bfloat16() -> bool:
 
 @contextmanager
 def no_onnx_log() -> Iterator[None]:
-    """When it fails, the tracing exporter prints the whole graph, and no setting stops that."""
+    """When it fails, the tracing exporter prints the whole graph: it turns its log on, whatever it is told."""
     import torch
 
     native: Any = torch._C
-    log, native._jit_onnx_log = native._jit_onnx_log, lambda *_parts: None
+    switch, native._jit_set_onnx_log_enabled = native._jit_set_onnx_log_enabled, lambda _is_on: None
+    switch(False)
     try:
         yield
     finally:
-        native._jit_onnx_log = log
+        native._jit_set_onnx_log_enabled = switch
 
 
 def layer_bases() -> tuple[type[nn.Module], type[nn.Module]]:

@@ -22,7 +22,7 @@ def test_figures_equal_scikit_learns():
     assert ours.top5 == pytest.approx(peer.top_k_accuracy_score(targets, probabilities, k=5))
     assert ours.baseline == np.bincount(targets).max() / 500
     np.testing.assert_array_equal(ours.confusion, peer.confusion_matrix(targets, predicted))
-    expected = np.array(peer.precision_recall_fscore_support(targets, predicted)).T
+    expected = np.array(peer.precision_recall_fscore_support(targets, predicted, average=None)).T
     np.testing.assert_allclose([figures[:4] for figures in ours.per_class.values()], expected)
 
 

@@ -77,6 +77,10 @@ def test_only_the_tasks_own_packages_compute_with_classes():
     using = {file.relative_to(PACKAGE).parts[:2] for file in core if words.search(file.read_text("utf-8"))}
     # The graph finds a network's own softmax, and heads, which `testing` checks, are documented to give logits.
     using.remove(("exporting", "convert.py"))  # the softmax of attention
+    # Reviewing reads the public `probabilities` of an answer, and no more.
+    for file in (PACKAGE / "reviewing").glob("*.py"):
+        if set(words.findall(file.read_text("utf-8"))) == {"probabilities"}:
+            using.remove(("reviewing", file.name))
     assert {
         parts for parts in using if parts[0] not in ("graph", "testing.py", "protocols.py", "hookspecs.py")
     } == {("tasks", "classification"), ("tasks", "multilabel"), ("tasks", "unknown")}

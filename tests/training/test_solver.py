@@ -26,7 +26,7 @@ def test_it_finds_the_optimum_that_scikit_learn_does(balanced):
     features = features * 7 + 100
     ours = solved(features, targets, l2=0.5, balanced=balanced)
     peer = LogisticRegression(
-        C=1 / (0.5 * len(targets)), class_weight="balanced" if balanced else None, tol=1e-9
+        alpha=0.5 * len(targets), class_weight="balanced" if balanced else None, tol=1e-9
     )
     centred = (features - 100).double()
     expected = peer.fit(centred, targets).predict_proba(centred)

@@ -41,7 +41,7 @@ def same(first, second):
 
 def test_a_model_folder_has_its_files_and_figures(trained):
     files = {"model.onnx", "weights.safetensors", "recipe.toml", "metrics.json", "report.html", "zoo.json"}
-    files |= {"samples.json", "findings.csv"}
+    files |= {"samples.json", "findings.csv", "README.md"}
     assert {file.name for file in trained.folder.iterdir()} == files
     assert (trained.classes, trained.accuracy, trained.measured_on) == (
         ["blue", "green", "red"],

@@ -111,6 +111,8 @@ class ValueEvaluation(Evaluation[ValueAnswer]):
     @cached_property
     def misses(self) -> list[ValueAnswer]:
         """All answers, beginning with the one that is furthest off, against its column's usual error."""
+        if not self.count:
+            return []
         relative = self.errors / (self.errors.mean(0) + 1e-30)
         return [self.answers[index] for index in np.argsort(-relative.max(1), kind="stable")]
 
