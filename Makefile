@@ -10,7 +10,7 @@ demo: .venv/.installed
 	$(BIN)/python tools/demo.py "$$DATA"
 
 test: .venv/.dev tests/old/packages $(if $(shell command -v npm),tests/node/node_modules tests/old/node_modules)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -98,6 +98,14 @@ def tiny():
     return "tiny"
 
 
+@pytest.fixture
+def narrow_vgg16(monkeypatch):
+    """VGG16 with all of its layers, and a sixteenth of the channels in each convolution."""
+    from zoo_plugins.backbones import vgg
+
+    monkeypatch.setattr(vgg, "BLOCKS", [(width // 16, count) for width, count in vgg.BLOCKS])
+
+
 COLOURS = {"red": (200, 60, 60), "green": (60, 200, 60), "blue": (60, 60, 200)}
 
 

@@ -86,7 +86,7 @@ def workplace(tmp_path, monkeypatch):
     )
 
 
-def test_the_surgery_examples_run(workplace, paint):
+def test_the_surgery_examples_run(workplace, paint, narrow_vgg16):
     import transformers
 
     paint(Path("flower_photos"), 1, {str(number): (50 * number,) * 3 for number in range(5)})

@@ -62,7 +62,7 @@ def test_the_tutorials_trainable_parameters(name, parameters):
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_every_built_in_recipe_runs(name, tmp_path, paint):
+def test_every_built_in_recipe_runs(name, tmp_path, paint, narrow_vgg16):
     recipe = resolve_recipe(name, {})
     settings = {"epochs": 1} if recipe.training.asks_for_steps else {}
     if name == "logistic-regression":

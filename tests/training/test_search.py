@@ -72,6 +72,7 @@ def ladder(rivals, monkeypatch):
     monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", "blind")
     monkeypatch.setattr("zoo.search.ladder._SMALL_NETWORK", "learner")
     monkeypatch.setattr("zoo.search.ladder._SMALLEST_NETWORK", "learner")
+    monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (32, 32))  # the pictures have 16 px
     offer(monkeypatch)
 
 
@@ -334,7 +335,6 @@ def test_a_fine_tuned_model_of_numbers_that_is_not_clearly_ahead_is_tried_on_ano
 ):
     rows = [f"{file.relative_to(stripes)},{int(file.parent.name == 'down')}" for file in stripes.glob("*/*")]
     (stripes / "list.csv").write_text("\n".join(["path,angle", *sorted(rows)]))
-    monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (32, 32))
 
     def wins_clearly(one, other, *_, errors=1):
         return (len(one) > 30 or not errors) and choice.loss_ratio(one, other) < 0.8

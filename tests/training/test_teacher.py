@@ -158,6 +158,7 @@ def test_under_a_limit_the_search_takes_a_teacher_that_is_better(stripes, tmp_pa
     monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", "sharp")
     for name in ("_SMALL_NETWORK", "_SMALLEST_NETWORK"):
         monkeypatch.setattr(f"zoo.search.ladder.{name}", "pupil")
+    monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (32, 32))
     model = zoo.train(stripes, tmp_path / "model", max_mb=1, find_related=False)
     tried = [
         (own["backbone"], "teacher" in own["method"], own["chosen"]) for own in model.metrics["candidates"]
