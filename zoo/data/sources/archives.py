@@ -30,11 +30,12 @@ RATIO_FREE_BYTES = 10**9
 _SUFFIXES = tuple(".zip .tar .tgz .tbz .tbz2 .txz .tzst .tar.gz .tar.bz2 .tar.xz .tar.zst".split())
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 _WESTERN, _WESTERN_TEXT = "cp850", re.compile("[\0-\x7fÀ-ÿ°]*")
-_DAMAGE: list[type[Exception]] = [zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError]
+_DAMAGE: tuple[type[Exception], ...] = (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError)
+_DAMAGE += (zlib.error, lzma.LZMAError)
 with suppress(ImportError):  # Python can be built without Zstandard.
     from compression.zstd import ZstdError
 
-    _DAMAGE.append(ZstdError)
+    _DAMAGE += (ZstdError,)
 
 
 def is_archive(path: Path) -> bool:
@@ -73,7 +74,7 @@ def unpack(archive: Path, folder: Path, encoding: str | None = None) -> list[tup
             f"The names in {archive} are not in {encoding or 'UTF-8'}. Name their encoding, as in `--dataset "
             "archive:encoding=cp949` for Korean Windows, or unpack it and give the folder."
         ) from None
-    except (*_DAMAGE, OSError) as error:
+    except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno:  # gzip and bz2 report damage with no number.
             raise ZooError(f"Can't unpack {archive} into {folder.parent}: {error.strerror}.") from error
         cause = str(error).partition("\n")[0].rstrip(":")
