@@ -99,7 +99,7 @@ def test_any_label_gives_a_safe_folder_name(label):
 
 def test_tags_are_sorted_by_their_combination(home, models, read):
     models("multilabel").predict("new", sort_into="sorted", min_confidence=0)
-    assert {path.name for path in Path("sorted").iterdir()} == {"bright;warm", "bright", "none"}
+    assert {path.name for path in Path("sorted").glob("[!.]*")} == {"bright;warm", "bright", "none"}
     train = read("sorted", task="multilabel").train
     assert Counter(s.label for s in train if is_unchecked(s)) == {"bright; warm": 6, "bright": 6, "(none)": 6}
 
@@ -122,3 +122,23 @@ def test_misuse_writes_nothing(home, run, contents, more, message):
 def test_numbers_name_no_folder(home, models):
     with pytest.raises(zoo.UsageError, match="name no folder"):
         models("regression").predict("new", sort_into="sorted")
+
+
+def test_checked_pictures_measure_nothing_until_the_unsure_ones_have_labels(home, tiny, corrections, paint):
+    paint(home / "new", 3, {"between": (130, 130, 60)}, seed=3)
+    zoo.predict("model", "new", sort_into="sorted")
+    for note in Path("sorted").glob("[!_]*/unchecked-predictions-*"):
+        note.unlink()
+    unsure = sorted(Path("sorted/_unsure").glob("*.png"))
+    with pytest.raises(zoo.UsageError, match="would flatter it"):
+        zoo.evaluate("model", "sorted")
+    shutil.copytree("sorted", "photos", dirs_exist_ok=True)
+    metrics = zoo.train("photos", "again", backbone=tiny).metrics
+    assert (metrics["training_samples"], metrics["count"]) == (57 - len(unsure), 36)
+    assert metrics["next_steps"][0]["title"] == "Label the unsure pictures"
+
+    file = corrections("c.json", {path: {"label": "red"} for path in unsure})
+    assert zoo.train("photos", "third", backbone=tiny, corrections=file).metrics["count"] == 57
+    for path in unsure:
+        path.rename(f"sorted/red/{path.name}")
+    assert zoo.evaluate("model", "sorted").count == 21

@@ -7,7 +7,8 @@ from statistics import median_high
 from zoo.advice.outlook import FEWEST
 from zoo.advice.situation import Situation, Step
 from zoo.data.feedback.corrections import FILE_NAME
-from zoo.data.feedback.provenance import is_picked, is_unchecked
+from zoo.data.feedback.provenance import is_easy, is_picked, is_unchecked
+from zoo.data.feedback.sorted_folders import UNSURE
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.tasks.anomaly.metrics import AnomalyEvaluation
 from zoo.tasks.evaluation import Weakness
@@ -87,6 +88,9 @@ def label_at_random(run: Situation) -> Step | None:
         title = "Check some of the model's answers"
         amount = f"about {wanted:,}, at random" if wanted < answers else "as many as you can, at random"
         text = f"Nothing is measured on an answer that nobody checked. Check {amount}."
+    elif any(map(is_easy, run.train)):
+        title = "Label the unsure pictures"
+        text = f"The sorted pictures are the easy ones, and are measured on once all in `{UNSURE}` have labels too."
     elif homes and len(folders) <= _MOST_FOLDERS:
         title = "Label some pictures at random"
         text = f"Nothing is measured on pictures that were picked for being hard. Label up to {wanted:,} at random."

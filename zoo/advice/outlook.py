@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from zoo.data.feedback.provenance import is_picked, is_unchecked
+from zoo.data.feedback.provenance import is_easy, is_picked, is_unchecked
 from zoo.data.samples import Sample
 from zoo.data.splits import CROSS_VALIDATION
 from zoo.tasks.evaluation import Evaluation
@@ -80,6 +80,7 @@ def _uncounted(train: Sequence[Sample]) -> str:
     kinds = {
         "that a model labelled": sum(map(is_unchecked, train)),
         "picked for being hard": sum(map(is_picked, train)),
+        "sorted for being easy": sum(map(is_easy, train)),
     }
     parts = [f"the {count:,} {kind}" for kind, count in kinds.items() if count]
     return f" No figure is measured on {' or '.join(parts)}." if parts else ""

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from zoo.data.feedback.provenance import can_measure, is_unchecked
 from zoo.data.samples import Sample
-from zoo.fit.fitting import Trained
+from zoo.fit.methods.working_copy import Trained
 from zoo.inputs.rows import Rows
 from zoo.recipe.methods import Solve, Steps
 from zoo.tasks.classification.calibration import class_weights

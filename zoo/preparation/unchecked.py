@@ -1,9 +1,10 @@
-"""Keeps a model's own answers, and pictures that were picked for being hard, out of every headline."""
+"""Keeps a model's own answers, and pictures that were picked for being hard or easy, out of every headline."""
 
 from dataclasses import replace
 
 from zoo.data.feedback.contents import hashes_among, size_of
-from zoo.data.feedback.provenance import can_measure, is_picked, is_unchecked
+from zoo.data.feedback.provenance import can_measure, is_easy, is_picked, is_unchecked
+from zoo.data.feedback.sorted_folders import UNSURE, with_easy_marked
 from zoo.data.samples import Dataset, Sample
 from zoo.errors import UsageError
 from zoo.progress import notice
@@ -17,9 +18,15 @@ _HOW_TO_CHECK = (
 
 def only_fit_to_measure(dataset: Dataset, source: str) -> Dataset:
     """The data that a finished model may be scored on."""
+    dataset = with_easy_marked(dataset)
     if all(map(can_measure, dataset.samples)):
         return dataset
     kept = dataset.with_splits(lambda split: filter(can_measure, split))
+    if not kept.samples and any(map(is_easy, dataset.samples)):
+        raise UsageError(
+            f"The labelled pictures of {source} are those that a model was sure of, so they would flatter it. Move "
+            f"those in {UNSURE} to their classes' folders too."
+        )
     if not kept.samples:
         raise UsageError(
             f"The labels of {source} are a model's own answers, so they can't measure a model. {_HOW_TO_CHECK}"
@@ -30,6 +37,7 @@ def only_fit_to_measure(dataset: Dataset, source: str) -> Dataset:
 
 def without_needless_answers(dataset: Dataset) -> Dataset:
     """The data to train on. A model's answer gives way to a person's label, and is of no use in a held-out split."""
+    dataset = with_easy_marked(dataset)
     if all(map(can_measure, dataset.samples)):
         return dataset
     overruled = _overruled(dataset)
@@ -53,6 +61,11 @@ def _give_notice(dataset: Dataset) -> None:
     if count := sum(map(is_unchecked, dataset.samples)):
         labels = counted(count, "label is a model's answer", "labels are a model's answers")
         notice(f"{labels} that nobody checked. No figure is measured on those. {_HOW_TO_CHECK}")
+    if count := sum(map(is_easy, dataset.samples)):
+        notice(
+            f"{counted(count, 'picture was', 'pictures were')} sorted for being easy, and would make the model look "
+            f"better than it is. No figure is measured on those until the pictures in {UNSURE} have labels too."
+        )
     if count := sum(map(is_picked, dataset.samples)):
         notice(
             f"{counted(count, 'picture was', 'pictures were')} picked for being hard, and would make the model look "

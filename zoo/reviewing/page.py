@@ -77,6 +77,7 @@ def review_page(
     script, style, page = ((folder / f"review.{kind}").read_text("utf-8") for kind in ("js", "css", "html"))
     return jinja2.Template(page, autoescape=True).render(
         mark=MARK,
+        is_picked=not is_fair and any(each.reason == "unlabelled" for each in questions),
         file=FILE_NAME,
         title=printable(title),
         command=printable(command),

@@ -13,6 +13,7 @@ from zoo.data.feedback.contents import sha256_of, size_of
 from zoo.data.feedback.sorted_folders import (
     LABEL_FILE,
     NOTE_HEADER,
+    SURE_FILE,
     TAG_SEPARATOR,
     UNKNOWN,
     UNSURE,
@@ -97,8 +98,12 @@ class Sorter:
             folder = self._folder(is_apart, label)
             target = self._free_name(folder / source.name)
             # The note comes first, so that a run that is cut short leaves no picture unmarked.
+            line = note_line(sha256, size, target.name)
             with (folder / self._note).open("a", encoding="utf-8") as note:
-                note.write(NOTE_HEADER * (note.tell() == 0) + note_line(sha256, size, target.name))
+                note.write(NOTE_HEADER * (note.tell() == 0) + line)
+            if not is_apart:
+                with (self.root / SURE_FILE).open("a", encoding="utf-8") as sure:
+                    sure.write(line)
             if self._link:
                 target.symlink_to(source.resolve())
             else:

@@ -10,6 +10,8 @@ MODEL = "model"
 """A model's answer that nobody checked."""
 PICKED = "person, on a hard picture"
 """A person's label for a picture that was picked because a model was unsure or wrong. Those are no fair sample."""
+EASY = "person, on an easy picture"
+"""A checked answer that the model was sure of, while the unsure ones that came with it still have no label."""
 REVIEWED = "person, in a review"
 _SECOND_LOOK = "(looked at again)"
 _COLUMNS_OF_ANSWERS = ({"unknown", "error"}, {"anomalous", "score", "error"})
@@ -27,9 +29,13 @@ def is_picked(sample: Sample) -> bool:
     return (sample.fields or {}).get(LABELLED_BY) == PICKED
 
 
+def is_easy(sample: Sample) -> bool:
+    return (sample.fields or {}).get(LABELLED_BY) == EASY
+
+
 def can_measure(sample: Sample) -> bool:
     """Whether a sample may count in a headline."""
-    return not (sample.fields and (is_unchecked(sample) or is_picked(sample)))
+    return not (sample.fields and (is_unchecked(sample) or is_picked(sample) or is_easy(sample)))
 
 
 def may_be_echoed(sample: Sample) -> bool:

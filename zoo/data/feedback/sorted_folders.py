@@ -6,7 +6,7 @@ A note lies beside its pictures, so it goes wherever they are copied or moved as
 import json
 import re
 import secrets
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo.data.feedback.contents import hashes_among
-from zoo.data.feedback.provenance import MODEL, PICKED, labelled_by
+from zoo.data.feedback.provenance import EASY, MODEL, PICKED, can_measure, labelled_by
 from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.names import class_name, meaning
 from zoo.data.sources.tags import tags_in
@@ -31,6 +31,10 @@ NOTE_HEADER = (
 )
 LABEL_FILE = ".zoo-label"
 """It holds a folder's label where its name can't, and null in the folders of unsure and unknown pictures."""
+SURE_FILE = ".zoo-sure"
+"""Beside the folders, it has a note's line for each picture that the model was sure of. It outlasts the notes."""
+_FEW_UNSURE = 0.03
+"""So many unlabelled pictures for each sure one hardly move a figure."""
 _LINE = re.compile(r"^([0-9a-f]{64})\s+(\d+)\s+(.*)$", re.MULTILINE)
 
 
@@ -70,16 +74,32 @@ def with_notes_applied(dataset: Dataset) -> Dataset:
             changed |= {each: _relabelled(changed.get(each, each), label) for each in own}
             apart += own if label is None else ()
     if apart:
-        notice(
-            f"Left out as unlabelled: {counted(len(apart), 'picture')} in {UNSURE} or {UNKNOWN}. They are the "
-            "hardest, so a figure that is measured on the sorted ones alone is too high."
-        )
+        notice(f"Left out as unlabelled: {counted(len(apart), 'picture')} in {UNSURE} or {UNKNOWN}.")
     gone = set(apart)
     return replace(
         dataset.with_splits(lambda split: (changed.get(each, each) for each in split if each not in gone)),
         unlabelled=[*dataset.unlabelled, *(changed[each] for each in apart)],
         skipped=[item for item in dataset.skipped if not fnmatch(Path(item.path).name, NOTES)],
     )
+
+
+def with_easy_marked(dataset: Dataset) -> Dataset:
+    """Pictures that a model was sure of would flatter it, so they measure nothing until the unsure have labels too."""
+    folders = Counter(each.source.parent for each in dataset.unlabelled if isinstance(each.source, Path))
+    easy = dict[Sample, Sample]()
+    for folder, unsure in folders.items():
+        if folder.name != UNSURE or not (file := folder.parent / SURE_FILE).is_file():
+            continue
+        sizes = {sha256: int(size) for sha256, size, _ in _LINE.findall(file.read_text("utf-8", "replace"))}
+        if unsure > _FEW_UNSURE * len(sizes):
+            beside = [
+                each
+                for each in filter(can_measure, dataset.samples)
+                if isinstance(each.source, Path) and each.source.is_relative_to(folder.parent)
+            ]
+            hashes = hashes_among(beside, set(sizes.values()))
+            easy |= {each: labelled_by(each, EASY) for each, own in hashes.items() if own in sizes}
+    return dataset.with_splits(lambda split: (easy.get(each, each) for each in split)) if easy else dataset
 
 
 def _marked(by_folder: Mapping[Path, Sequence[Sample]]) -> dict[Sample, Sample]:
