@@ -66,6 +66,7 @@ def test_examples_run(page, workplace, tmp_path, monkeypatch, paint, tiny):
             if program == "zoo":
                 is_large = arguments[0] == "train" and {"resnet18", "anomaly"} & {*arguments}
                 smaller = ["--size", "32"] if is_large else []
+                smaller += ["--epochs", "2"] if "--freeze" in line and "--epochs" not in line else []
                 result = CliRunner().invoke(command, arguments + smaller, catch_exceptions=False)
                 assert result.exit_code == 0, result.output
                 if target:
