@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 import warnings
 from typing import Any
@@ -72,7 +73,18 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
     warnings.filterwarnings("ignore", module="PIL")  # of flaws in files that decode all the same
     gc.set_threshold(50_000)  # the default makes hundreds of useless collections while torch is imported
-    atexit.register(gc.freeze)  # spares a last collection of all that was imported, which takes a second
     if sys.argv[1:2] == ["train"]:
         keep_freed_memory()
-    zoo()
+    # Taking PyTorch's modules down again would cost a second. This handler is the first, so it runs after all others.
+    atexit.register(_leave, status := [1])
+    try:
+        zoo()
+    except SystemExit as end:
+        status[0] = end.code if isinstance(end.code, int) else int(end.code is not None)
+        raise
+
+
+def _leave(status: list[int]) -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+    os._exit(status[0])

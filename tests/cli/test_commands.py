@@ -222,6 +222,15 @@ def test_running_a_file_and_listing_never_import_torch(trained):
     assert (result.returncode, result.stderr.count("\n")) == (0, 1), result.stderr  # what evaluate understood
 
 
+@pytest.mark.parametrize(("name", "status", "lines"), [("mobilenetv3:weights=none", 0, 0), ("nothing", 2, 1)])
+def test_the_process_ends_with_its_status_and_no_noise(name, status, lines):
+    result = subprocess.run(
+        [sys.executable, "-m", "zoo_cli", "summary", name], capture_output=True, text=True
+    )
+    assert (result.returncode, len(result.stderr.splitlines())) == (status, lines)
+    assert ("Frozen parameters" in result.stdout) == (status == 0)
+
+
 def test_doctor_finds_both_onnxruntime_wheels_and_gives_the_cure(tmp_path, monkeypatch):
     assert "ExecutionProvider" in run("doctor").stdout
     for name in ("onnxruntime", "onnxruntime_gpu"):
