@@ -115,9 +115,11 @@ def test_the_legacy_format_keeps_types_views_and_empty_tensors_and_is_refused_wh
     path = tmp_path / "old.pth"
     torch.save(state | {"object": tmp_path}, path, _use_new_zipfile_serialization=False)
     torch.testing.assert_close(checkpoints.published(path), state, rtol=0, atol=0)
-    path.write_bytes(path.read_bytes()[:-1])
-    with pytest.raises(zoo.ZooError, match="cut short"):
-        checkpoints.published(path)
+    for last in ("all", "none"):  # cut within a storage, and within its length
+        torch.save({last: state[last]}, path, _use_new_zipfile_serialization=False)
+        path.write_bytes(path.read_bytes()[:-1])
+        with pytest.raises(zoo.ZooError, match="cut short"):
+            checkpoints.published(path)
 
 
 @pytest.mark.parametrize("is_zip", [True, False])

@@ -108,10 +108,7 @@ def _load_legacy(path: Path) -> Any:
         saved = (unpickler := _Unpickler(file, reserve)).load()
         for key in _Unpickler(file, reserve).load():
             storage = unpickler.storages[key]
-            length = int.from_bytes(file.read(8), "little")
-            if (
-                length != len(storage)
-                or file.readinto(storage.view(torch.uint8).numpy().data) < storage.nbytes
-            ):
+            is_announced = file.read(8) == len(storage).to_bytes(8, "little")
+            if not is_announced or file.readinto(storage.view(torch.uint8).numpy().data) < storage.nbytes:
                 raise EOFError("it is cut short")
     return saved
