@@ -6,15 +6,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from typing import TypeVar
 
 from zoo.resources import cpu_count
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def ordered_map(
+def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
 ) -> Generator[Result, None, None]:
     """Like `map`, on a thread for each core, and at most `ahead` items in front of the consumer.

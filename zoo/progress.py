@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from zoo.errors import ZooWarning
 from zoo.text import one_line
@@ -14,7 +14,6 @@ from zoo.text import one_line
 if TYPE_CHECKING:
     from rich.console import Console
 
-T = TypeVar("T")
 _shown = ContextVar("shown", default=False)
 _hushed = ContextVar("hushed", default=False)
 _collected: ContextVar[list[str]] = ContextVar("collected")
@@ -22,7 +21,7 @@ _log = logging.getLogger("zoo")
 
 
 @contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+def setting[T](variable: ContextVar[T], value: T) -> Iterator[T]:
     """Give a context variable a value for the length of the block."""
     token = variable.set(value)
     try:

@@ -4,11 +4,10 @@ import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
 from zoo.text import spreadsheet_cell
 
-Cell: TypeAlias = str | float | bool
+type Cell = str | float | bool
 _ENCODING = "utf-8-sig"
 """Without the byte-order mark, Excel garbles names that are not ASCII."""
 

@@ -4,7 +4,7 @@ import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -33,9 +33,8 @@ _SLIGHT = 0.05
 _MARK = "zoograft heat map"
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
-Explainable: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any]
+type Explainable = str | os.PathLike[str] | Image.Image | NDArray[Any]
 """A picture, its path, or a crop's id."""
-_One = TypeVar("_One", bound=Explainable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +67,9 @@ def explain(
 
 
 @overload
-def explain(
+def explain[One: Explainable](
     model: str | os.PathLike[str] | Predictor,
-    image: list[_One] | tuple[_One, ...],
+    image: list[One] | tuple[One, ...],
     output: str | os.PathLike[str] | None = None,
     *,
     label: str | None = None,
@@ -80,9 +79,9 @@ def explain(
 ) -> list[Explanation]: ...
 
 
-def explain(
+def explain[One: Explainable](
     model: str | os.PathLike[str] | Predictor,
-    image: Explainable | list[_One] | tuple[_One, ...],
+    image: Explainable | list[One] | tuple[One, ...],
     output: str | os.PathLike[str] | None = None,
     *,
     label: str | None = None,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
@@ -25,7 +25,7 @@ from zoo.tasks.catalogue import interpreter_of
 from zoo.tasks.comparison import Comparison
 from zoo.text import counted
 
-Writer: TypeAlias = Callable[[onnx.ModelProto], ModelFile]
+type Writer = Callable[[onnx.ModelProto], ModelFile]
 """Writes the new file with the given network in it, and opens it."""
 _BATCH = 8
 

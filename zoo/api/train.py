@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any, TypeAlias
+from typing import Any
 
 from torch import nn
 
@@ -26,7 +26,7 @@ from zoo.recipe.settings import Recipe
 from zoo.search.clock import Clock
 from zoo.search.search import Search
 
-Plugin: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Choice
+type Plugin = str | os.PathLike[str] | Mapping[str, Any] | Choice
 """A plugin's name, or a mapping with its `name` and options."""
 
 

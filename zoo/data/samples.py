@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
-Source: TypeAlias = Path | NDArray[Any]
+type Source = Path | NDArray[Any]
 """A picture file, a uint8 RGB array `[height, width, 3]`, or a table's row as float64 `[features]`."""
-Target: TypeAlias = str | float | frozenset[str]
+type Target = str | float | frozenset[str]
 """What one column says of a sample: its class, a number, or its tags."""
 NO_TAGS = "(none)"
 

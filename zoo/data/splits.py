@@ -9,7 +9,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from zoo.data.samples import Sample
 
 CROSS_VALIDATION = "cross-validation"
-Stratify: TypeAlias = Callable[[Sample], Hashable]
+type Stratify = Callable[[Sample], Hashable]
 """Gives a sample's stratum. Every stratum is spread evenly over the parts."""
 _BY_LABEL: Stratify = attrgetter("label")
 # A stratum of two pictures needs both to learn from.

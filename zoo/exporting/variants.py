@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,7 +13,7 @@ from zoo.exporting.probing import observe
 from zoo.progress import bar
 from zoo.runtime.sessions import simplified
 
-Variant: TypeAlias = tuple[onnx.ModelProto, list[str]]
+type Variant = tuple[onnx.ModelProto, list[str]]
 """A changed network, and the layers that it leaves in float32."""
 _MOST_IN_FLOAT = 0.6
 """With more than this share of the work in float, int8 is no longer worth having."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -21,7 +21,6 @@ from torch.overrides import TorchFunctionMode
 from zoo.errors import UsageError, ZooError
 from zoo.progress import hushed
 
-Result = TypeVar("Result")
 _PATIENCE = timedelta(hours=12)
 """The others wait while the first process exports and evaluates."""
 _PART_BYTES = 2**28
@@ -72,7 +71,7 @@ def is_main() -> bool:
     return rank() == 0
 
 
-def from_main(work: Callable[[], Result]) -> Result:
+def from_main[Result](work: Callable[[], Result]) -> Result:
     """Only the first process does the work. All get its result, which is plain data and tensors, or its error."""
     if world_size() == 1:
         return work()

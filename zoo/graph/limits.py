@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,7 +24,6 @@ MAX_VALUES = 300_000_000
 MAX_TOKENS = 8192
 """Attention's work grows with the square of their number."""
 
-_T = TypeVar("_T")
 _slack = ContextVar("slack", default=1)
 _FILLED = frozenset({"empty", "zeros", "ones", "rand", "randn", "full"})
 _PER_SAMPLE = frozenset(
@@ -85,7 +84,7 @@ def running(what: str, batch: int = 1) -> AbstractContextManager[Any]:
     return _Guard(what, lambda count: check_values(what, count // batch))
 
 
-def built_within_limit(what: str, build: Callable[[], _T]) -> _T:
+def built_within_limit[T](what: str, build: Callable[[], T]) -> T:
     """What `build` makes. A large module is first rehearsed with no memory, to add up its weights."""
     random_state, rehearsal = torch.get_rng_state(), _Rehearsal(what)
     try:

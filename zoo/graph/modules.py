@@ -5,13 +5,12 @@ A module whose class has `is_vertex = True` is never traced inside.
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Affine: TypeAlias = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
+Affine = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout, nn.FeatureAlphaDropout)
 _COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": torch.add,

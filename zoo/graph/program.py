@@ -3,14 +3,14 @@
 import operator
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from torch import nn
 from torch.nn import functional
 
 from zoo.graph.structure import Graph, Ref, Vertex, mapped, members_of
 
-Program: TypeAlias = Callable[..., tuple[Any, ...]]
+type Program = Callable[..., tuple[Any, ...]]
 """Takes a function that finds a part by its path, and then the inputs. It holds no weights."""
 # Their results are new tensors that autograd does not keep.
 _SAFE_TO_OVERWRITE = (nn.Conv2d, nn.Linear, nn.BatchNorm2d, nn.BatchNorm1d)

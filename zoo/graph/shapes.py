@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ from zoo.graph import limits
 from zoo.graph.modules import affine
 from zoo.graph.structure import Graph, Part, Ref, Vertex, mapped, members_of
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 BATCHES = (2, 3)
 """Two batch sizes tell the batch's axis from the others."""
 

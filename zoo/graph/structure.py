@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -18,8 +18,8 @@ from zoo.errors import UsageError, did_you_mean
 from zoo.graph.specs.configuration import Init
 from zoo.graph.specs.layers import BaseLayer
 
-Part: TypeAlias = nn.Module | Tensor
-Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
+type Part = nn.Module | Tensor
+type Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 LIBRARIES = ("torch", "torchvision", "timm", "zoo", "zoo_plugins")
 """The packages whose modules' habits are known."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from zoo.data.pictures.decode import Changed
 from zoo.errors import ZooError
@@ -15,9 +15,6 @@ from zoo.preparation.prepare import Data
 from zoo.progress import collected_notices, shown, status
 from zoo.recipe.settings import Recipe
 from zoo.runtime.model_file import ModelFile
-
-P = ParamSpec("P")
-Result = TypeVar("Result")
 
 
 class TrainingRun:
@@ -76,7 +73,7 @@ def training_run(
         run.folder, run.metrics = distributed.from_main(outcome)
 
 
-def restarts_on_change(train: Callable[P, Result]) -> Callable[P, Result]:
+def restarts_on_change[**P, Result](train: Callable[P, Result]) -> Callable[P, Result]:
     """Start once more if a picture's file is changed during the run."""
 
     @wraps(train)

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from zoo.data.audit.groups import named_groups, sharing
 from zoo.data.disjoint_set import DisjointSet
@@ -24,7 +24,7 @@ from zoo.runtime.model_file import ModelFile
 from zoo.tasks.catalogue import interpreter_of
 from zoo.text import counted, some
 
-Versions: TypeAlias = tuple[Sample, ...]
+type Versions = tuple[Sample, ...]
 """One sample as each model takes it: with its spelling of the label, and its columns of a table."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from zoo.data.joining import Part, joined
 from zoo.data.samples import Dataset
@@ -17,7 +17,7 @@ from zoo.options import Choice, Options
 from zoo.protocols import DatasetSpec
 from zoo.registry import OWN_PACKAGE, registry
 
-Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+type Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One path, or several."""
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from zoo.data.audit.survey import Survey, survey_pictures
 from zoo.data.feedback.corrections import read_corrections
@@ -24,7 +24,7 @@ from zoo.recipe.files import resolve_recipe
 from zoo.recipe.settings import Recipe
 from zoo.runtime.model_file import ModelFile
 
-Audits: TypeAlias = dict[Hashable, Survey]
+type Audits = dict[Hashable, Survey]
 """Surveys of given data together with training data, kept for other models that learnt from the same."""
 
 

@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
@@ -23,4 +23,4 @@ def seconds_in(text: str) -> float:
     return sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_PART, text))
 
 
-Duration: TypeAlias = Annotated[str, BeforeValidator(_read)]
+type Duration = Annotated[str, BeforeValidator(_read)]

@@ -1,16 +1,16 @@
 """The ways to learn, `Solve`, `Remember` and `Steps`, and the `[training]` table that chooses among them."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from zoo.graph.specs.configuration import Activation, Init, Optimizer, Probability
 from zoo.options import Options
 
-Share: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
+type Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-Schedule: TypeAlias = Literal["constant", "cosine", "one_cycle", "linear"]
+type Schedule = Literal["constant", "cosine", "one_cycle", "linear"]
 
 
 class Augmentation(Options):

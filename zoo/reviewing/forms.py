@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,9 +22,8 @@ from zoo.tasks.multilabel.interpreter import TagPrediction
 from zoo.tasks.regression.interpreter import ValueInterpreter, ValuePrediction
 from zoo.text import numbers
 
-Label: TypeAlias = str | list[str] | dict[str, float]
+type Label = str | list[str] | dict[str, float]
 """A class, tags or numbers, as a corrections file has them."""
-P = TypeVar("P", bound=Prediction)
 RANKS = 10
 """So many classes or tags have a key of their own."""
 _SURE = 0.95
@@ -34,7 +33,7 @@ _FAR_OVER = 1.5
 """A good picture looks wrong with this score, where 1 is the threshold."""
 
 
-class Form(ABC, Generic[P]):
+class Form[P: Prediction](ABC):
     field: ClassVar[str]
     """What a corrections file calls its labels."""
 

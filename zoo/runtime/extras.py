@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from zoo.data.pictures.decode import Unreadable
 from zoo.data.samples import Sample
 from zoo.data.sources.walking import has_picture_suffix
 
-ExtraInputs: TypeAlias = Mapping[str, Sequence[str]]
+type ExtraInputs = Mapping[str, Sequence[str]]
 """The columns of each input, by its name."""
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ from zoo.runtime.extras import extras_of, listed, stacked
 from zoo.runtime.metadata import Metadata
 from zoo.runtime.sessions import CPU_BATCH_VALUES, CUDA, GPU_BATCH_VALUES, open_session, run_session
 
-Given: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Sample
+type Given = str | os.PathLike[str] | Image.Image | NDArray[Any] | Sample
 """A picture, a folder of pictures, a table's row, or a CSV file of rows or of pictures with further inputs."""
 _LARGEST_BATCH = 256
 _BATCHES_PER_CORE = 4

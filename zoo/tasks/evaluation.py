@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,11 +104,8 @@ class Weakness(NamedTuple):
     """As in "3 of 10 right, most often taken for fox"."""
 
 
-A = TypeVar("A", bound=Answer)
-
-
 @dataclass(frozen=True, repr=False)
-class Evaluation(ABC, Generic[A]):
+class Evaluation[A: Answer](ABC):
     """A model's figures on labelled samples. Each task has its own kind."""
 
     task: ClassVar[str]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from zoo.recipe.settings import Recipe
     from zoo.tasks.task import Task
 
-Values: TypeAlias = Mapping[str, NDArray[Any]]
+type Values = Mapping[str, NDArray[Any]]
 """One sample's outputs, by name."""
 _NAMED = 20
 

@@ -1,7 +1,6 @@
 """Which picture sizes a network takes."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +9,7 @@ from zoo.errors import UsageError
 from zoo.graph import limits
 from zoo.protocols import BackboneRequest
 
-Size: TypeAlias = tuple[int, int]
+type Size = tuple[int, int]
 """Height and width."""
 
 

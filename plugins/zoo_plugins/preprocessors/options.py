@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
@@ -12,7 +12,7 @@ from zoo.options import Options
 if TYPE_CHECKING:
     from zoo.data.pictures.geometry import Geometry
 
-Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
+type Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class Stretch(Options):

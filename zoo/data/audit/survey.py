@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -28,7 +27,7 @@ from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.progress import notice
 from zoo.text import counted, some
 
-Sets: TypeAlias = Sequence[Sequence[Sample]]
+type Sets = Sequence[Sequence[Sample]]
 
 
 @dataclass(frozen=True, kw_only=True)

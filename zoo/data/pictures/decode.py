@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +27,8 @@ _PIXELS_AT_ONCE = 100_000_000
 # A picture this large is shrunk as soon as it is loaded, before any copy is made of it.
 _HUGE = 30_000_000
 
-Decodable: TypeAlias = Path | Image.Image | NDArray[Any]
-Size: TypeAlias = tuple[int, int]
+type Decodable = Path | Image.Image | NDArray[Any]
+type Size = tuple[int, int]
 
 TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from zoo.data.samples import Dataset, Sample, Target, names_of
 from zoo.data.sources.label_signs import (
@@ -22,7 +21,7 @@ from zoo.data.sources.verdicts import is_normal, with_verdicts
 from zoo.errors import UsageError, did_you_mean
 from zoo.text import some
 
-Tasks: TypeAlias = str | Mapping[str, str]
+type Tasks = str | Mapping[str, str]
 """A task's name, or one for each column."""
 NAMES = "classification or multilabel"
 """A column's task, where all that is known is that its output has several values."""

@@ -1,16 +1,16 @@
 """Settings that a network carries from surgery into training."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from zoo.options import Options
 
-Optimizer: TypeAlias = Literal["sgd", "nesterov", "adam", "adamw", "adadelta", "muon"]
-Activation: TypeAlias = Literal["identity", "relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu", "elu"]
-Init: TypeAlias = Literal["xavier", "relu", "zero"] | Annotated[float, Field(gt=0)]
+type Optimizer = Literal["sgd", "nesterov", "adam", "adamw", "adadelta", "muon"]
+type Activation = Literal["identity", "relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu", "elu"]
+type Init = Literal["xavier", "relu", "zero"] | Annotated[float, Field(gt=0)]
 """A named scheme, or the standard deviation of normal weights."""
-Probability: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
+type Probability = Annotated[float, Field(ge=0, lt=1)]
 
 
 class FineTuneConfiguration(Options):

@@ -1,6 +1,6 @@
 """Each `GraphBuilder` method as plain data, for recipes and model folders. Importing them needs no torch."""
 
-from typing import Annotated, Literal, TypeAlias, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -9,9 +9,9 @@ from zoo.graph.specs.configuration import FineTuneConfiguration, Init
 from zoo.graph.specs.layers import LayerSpec, Width
 from zoo.options import Options
 
-Names: TypeAlias = Annotated[tuple[str, ...], Field(min_length=1)]
-InputShape: TypeAlias = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
-MergeKind: TypeAlias = Literal["merge", "add", "subtract", "product", "average", "max"]
+type Names = Annotated[tuple[str, ...], Field(min_length=1)]
+type InputShape = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+type MergeKind = Literal["merge", "add", "subtract", "product", "average", "max"]
 
 
 class Configure(FineTuneConfiguration):
@@ -93,7 +93,7 @@ class SetOutputs(Options):
     names: Names
 
 
-Edit: TypeAlias = Annotated[
+type Edit = Annotated[
     Configure
     | SetFeatureExtractor
     | FreezeFeatures
@@ -120,10 +120,7 @@ class Build(Options):
     """Layers that an earlier build made and that were still untrained when this one began."""
 
 
-_Record = TypeVar("_Record", bound=Options)
-
-
-def with_classes(record: _Record, classes: int | None) -> _Record:
+def with_classes[Record: Options](record: Record, classes: int | None) -> Record:
     """An edit or layer with the class count in place of the width "classes"."""
     changes: dict[str, object] = {}
     for key, value in record:

@@ -1,6 +1,6 @@
 """Layers as plain data. Each infers its input width when it is added. Importing them needs no torch."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -9,7 +9,7 @@ from zoo.graph.specs import configuration
 from zoo.graph.specs.configuration import Init, Probability
 from zoo.options import Choice, Options
 
-Width: TypeAlias = PositiveInt | Literal["classes"]
+type Width = PositiveInt | Literal["classes"]
 """A number of outputs. In a recipe, "classes" stands for the dataset's class count."""
 
 
@@ -114,7 +114,7 @@ class OwnModule(BaseLayer):
     """The class's name, which is only ever shown."""
 
 
-LayerSpec: TypeAlias = Annotated[
+type LayerSpec = Annotated[
     Dense
     | Conv
     | Head

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from zoo.errors import ZooError
 from zoo.options import Options
 from zoo_plugins.backbones.keras import operators
 from zoo_plugins.backbones.keras.operators import Json
 
-Backend: TypeAlias = Literal["tensorflow", "theano", "torch"]
+type Backend = Literal["tensorflow", "theano", "torch"]
 
 MODEL = "Model"
 INPUT = "InputLayer"

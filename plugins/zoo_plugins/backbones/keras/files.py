@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import h5py
 import numpy as np
@@ -25,8 +25,8 @@ from zoo_plugins.backbones.keras.architecture import (
     parse,
 )
 
-Array: TypeAlias = NDArray[np.float32]
-Weights: TypeAlias = dict[tuple[str, ...], list[Array]]
+type Array = NDArray[np.float32]
+type Weights = dict[tuple[str, ...], list[Array]]
 """Each layer's arrays in Keras's order, by its name and those of the inner models that lead to it."""
 
 _WEIGHTED = ("Conv2D", "DepthwiseConv2D", "SeparableConv2D", "Dense", "BatchNormalization", "Normalization")

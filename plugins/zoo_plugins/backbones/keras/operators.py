@@ -2,10 +2,10 @@
 
 import base64
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
-Json: TypeAlias = dict[str, Any]
-Constant: TypeAlias = float | list[Any]
+type Json = dict[str, Any]
+type Constant = float | list[Any]
 
 ARITHMETIC = ("Add", "Subtract", "Multiply", "Divide")
 CHANNELS, PREPROCESS = "PickChannels", "preprocess_input"

@@ -5,7 +5,7 @@ import pickle
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -17,7 +17,7 @@ from zoo.progress import notice
 from zoo.text import some
 from zoo_plugins.backbones.loading.pickles import load_without_objects
 
-State: TypeAlias = dict[str, Tensor]
+type State = dict[str, Tensor]
 
 _ENTRIES = ("state_dict", "model_state_dict", "model", "encoder")
 """The entries of a checkpoint that hold the network, if it has several. The first that is there wins."""

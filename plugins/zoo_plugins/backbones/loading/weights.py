@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,8 +19,6 @@ from zoo_plugins.backbones.facts import NO_WEIGHTS, RANDOM, SAVED, WEIGHT_SUFFIX
 from zoo_plugins.backbones.loading import checkpoints
 from zoo_plugins.backbones.loading.checkpoints import State
 from zoo_plugins.backbones.options import WeightsOptions
-
-P = ParamSpec("P")
 
 
 def requested(
@@ -124,7 +122,7 @@ def in_full(strays: list[str]) -> Iterator[None]:
     strays[:] = dict.fromkeys(key.partition(".")[0] for key in keys.unexpected_keys)
 
 
-def quickly(build_and_load: Callable[P, nn.Module]) -> Callable[P, nn.Module]:
+def quickly[**P](build_and_load: Callable[P, nn.Module]) -> Callable[P, nn.Module]:
     """Spare a network the random numbers that its weights are about to replace.
 
     NaN stands in for them, so a tensor that the weights did not cover shows; it is then built the usual way.

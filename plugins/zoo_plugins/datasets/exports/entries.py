@@ -7,14 +7,14 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from zoo.data.sources.names import split_of, split_within
 from zoo.data.sources.walking import Folder
 
-Edges: TypeAlias = tuple[float, float, float, float]
+type Edges = tuple[float, float, float, float]
 """Left, top, right and bottom."""
-Cell: TypeAlias = str | tuple[str, ...]
+type Cell = str | tuple[str, ...]
 """A column's text, or the names that were chosen for a picture."""
 TAGS = "tags"
 """The column of a format that has no names for its columns."""

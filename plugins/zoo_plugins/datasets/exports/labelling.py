@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from zoo.data.audit.groups import exported_versions
 from zoo.data.samples import Dataset, Sample, Skipped, Target, names_of
@@ -22,7 +22,7 @@ from zoo_plugins.datasets.lists.label_column import labels_of_list, named_labels
 from zoo_plugins.datasets.lists.targets import columns_text, read_extras, read_labels
 from zoo_plugins.datasets.options import ExportOptions
 
-Names: TypeAlias = Mapping[Entry, frozenset[str]]
+type Names = Mapping[Entry, frozenset[str]]
 _SURELY_TAGGED = 0.1
 """Where this share of the pictures has several names, they are tags and not slips."""
 

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
 from zoo.data.sources.walking import is_junk, is_output
 from zoo_plugins.datasets.exports.entries import Format
@@ -26,7 +25,7 @@ FORMATS = {
     for module in (roboflow, cvat, label_studio, coco, createml, voc, yolo, huggingface)
 }
 """Where a folder holds several, the first is read."""
-Found: TypeAlias = dict[str, list[Path]]
+type Found = dict[str, list[Path]]
 """Each format's files."""
 _SUFFIXES = tuple({suffix for each in FORMATS.values() for suffix in each.signs})
 _YOLO_SETTINGS = re.compile(rb"(?m)^names\s*:")

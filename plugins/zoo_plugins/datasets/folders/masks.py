@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 from PIL import Image
@@ -36,7 +36,6 @@ _PROBES = 4
 _UNNAMED_PROBES = 12
 """So many kinds of file or folder are looked at though their names say nothing of masks."""
 
-T = TypeVar("T")
 File = tuple[Folder, str]
 
 
@@ -288,7 +287,7 @@ def _companions(names: Sequence[str]) -> Iterable[tuple[tuple[str, ...], str, st
                 yield ("partner", ending), name, by_stem[stem[: len(start)]]
 
 
-def _spread(items: Sequence[T]) -> list[T]:
+def _spread[T](items: Sequence[T]) -> list[T]:
     """A few items, from the first to the last."""
     return [items[index] for index in sorted({i * (len(items) - 1) // (_PROBES - 1) for i in range(_PROBES)})]
 
