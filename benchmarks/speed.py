@@ -92,12 +92,22 @@ def count(folder: Path) -> int:
 
 
 def main_job() -> None:
+    times: list[float] = []
+
+    def script() -> tuple[float, float | None]:
+        seconds, accuracy = process(*peer("timm_probe"), DATA)()
+        times.append(seconds)
+        return seconds, accuracy
+
     contestants = {
         "zoo train": process(*training(DATA, name="dinov2-small")),
-        "timm and scikit-learn": process(*peer("timm_probe"), DATA),
-        "zoo train in float32": process(*training(DATA, "--set", "precision=float32")),
-        "zoo train --budget 45s": process(*training(DATA, "--budget", "45s")),
+        "timm and scikit-learn": script,
+        "zoo train, with half that time as its budget": lambda: process(
+            *training(DATA, "--budget", f"{times[-1] / 2:.0f}s")
+        )(),
     }
+    if "bfloat16" in measure(ZOO, "doctor").output:
+        contestants["zoo train in float32"] = process(*training(DATA, "--set", "precision=float32"))
     compare("From a folder to an evaluated model", contestants)
 
 
@@ -109,15 +119,28 @@ def fastai() -> None:
     compare("From a folder to an evaluated model", contestants)
 
 
-def another_seed() -> None:
-    first, second = [], []
+def reruns() -> None:
+    data = Path(shutil.copytree(DATA, SCRATCH / "reruns"))
+    added = {
+        file: file.read_bytes()
+        for file in sorted(data.glob("train/*/*"))[:: count(data / "train") // 20][:20]
+    }
+    runs = []
     for run in range(arguments.runs):
-        for seed, times in enumerate((first, second)):
-            times.append(measure(*training(DATA, "--seed", seed), cache=SCRATCH / f"seeds-{run}").seconds)
-    ratios = [one / other for one, other in zip(first, second, strict=True)]
-    print(
-        f"\nWith another seed: {spread(second)} s, against {spread(first)} s: {spread(ratios)} times faster"
-    )
+        for file in added:
+            file.unlink()
+        times = [
+            measure(*training(data, "--seed", seed), cache=SCRATCH / f"seeds-{run}").seconds
+            for seed in (0, 1)
+        ]
+        for file, content in added.items():
+            file.write_bytes(content)
+        runs.append([*times, measure(*training(data), cache=SCRATCH / f"seeds-{run}").seconds])
+    first, *later = zip(*runs, strict=True)
+    print(f"\nThe first run: {spread(first)} s")
+    for name, times in zip(("With another seed", "After adding 20 pictures"), later, strict=True):
+        ratios = [one / other for one, other in zip(first, times, strict=True)]
+        print(f"  {name}: {spread(times)} s, {spread(ratios)} times faster", flush=True)
 
 
 def features() -> None:
@@ -248,7 +271,7 @@ ROWS = {
     for row in (
         main_job,
         fastai,
-        another_seed,
+        reruns,
         features,
         again,
         fine_tuning,

@@ -12,7 +12,7 @@ import pooch.core
 import pytest
 from scipy.io import savemat
 
-from zoo.data.sources.downloads import RETRIES, Download
+from zoo.data.remote.downloads import RETRIES, Download
 from zoo.errors import UsageError, ZooError
 from zoo.progress import shown
 from zoo_plugins.datasets.named import cifar10, flowers102, photos

@@ -11,7 +11,7 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils.tqdm import tqdm
 
 from zoo import progress
-from zoo.data.sources.downloads import causes, diagnosis
+from zoo.data.remote.downloads import causes, diagnosis
 from zoo.errors import ZooError
 
 _LOG_IN = "log in with `hf auth login` or HF_TOKEN"

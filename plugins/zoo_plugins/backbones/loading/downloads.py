@@ -9,7 +9,7 @@ from huggingface_hub import errors
 
 from zoo import progress
 from zoo.data.remote import hub
-from zoo.data.sources.downloads import Download, fetch
+from zoo.data.remote.downloads import Download, fetch
 
 HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 _WAY_OUT = "fetch the file on another machine and give its path as the backbone's `weights` option"

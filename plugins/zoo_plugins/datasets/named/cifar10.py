@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo.data.remote.downloads import Download, downloaded
 from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.archives import is_archive
-from zoo.data.sources.downloads import Download, downloaded
 from zoo.data.sources.walking import Folder
 from zoo.errors import UsageError, ZooError
 from zoo.options import Options

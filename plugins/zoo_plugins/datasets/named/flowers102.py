@@ -3,9 +3,9 @@
 from importlib.resources import files
 from pathlib import Path
 
+from zoo.data.remote.downloads import Download, downloaded
 from zoo.data.samples import Dataset, Sample, Skipped
 from zoo.data.sources.archives import is_archive
-from zoo.data.sources.downloads import Download, downloaded
 from zoo.data.sources.walking import Folder
 from zoo.errors import UsageError, ZooError
 from zoo.options import Options

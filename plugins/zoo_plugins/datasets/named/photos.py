@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from zoo.data.remote.downloads import Download, downloaded
 from zoo.data.samples import Dataset
-from zoo.data.sources.downloads import Download, downloaded
 from zoo.options import Options
 from zoo_plugins.datasets.folders.folder import read_known
 from zoo_plugins.datasets.sources import read_either
