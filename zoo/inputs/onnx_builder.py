@@ -33,6 +33,12 @@ class OnnxBuilder:
         self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
         return OnnxValue(name, self)
 
+    def split(self, value: "OnnxValue", count: int) -> list["OnnxValue"]:
+        """Each of the `count` rows of a tensor, with its first axis kept."""
+        name = self.op("Split", value, [1] * count, axis=0).name  # OpenCV has another default axis
+        self.nodes[-1].output[:] = names = [f"{name}_{index}" for index in range(count)]
+        return [OnnxValue(name, self) for name in names]
+
     def _value(self, given: Any) -> "OnnxValue":
         if isinstance(given, OnnxValue):
             return given

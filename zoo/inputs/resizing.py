@@ -18,8 +18,8 @@ from zoo.inputs.pictures import Pictures
 
 FITTED = "fitted"
 """The name of the tensor that the network's body reads."""
-_STRIP = 16
-"""So many new lines are made by one product, from only the old lines that they overlap."""
+_STRIP, _MOST_STRIPS = 5, 48
+"""So many new lines are made by one product, from only the old lines that they overlap. Large sizes take more."""
 
 
 def resizing_model(geometry: Geometry) -> onnx.ModelProto:
@@ -60,13 +60,8 @@ def _scaled(
         [graph.op("Gather", sides, axis) if isinstance(sides, OnnxValue) else sides[axis] for axis in (0, 1)]
         for sides in (size, scaled)
     )
-    columns = graph.op("Transpose", graph.op("Reshape", image, [0, 0, -1]), perm=[0, 2, 1])
-    columns = graph.op(
-        "Reshape", columns, graph.op("Concat", [0], graph.op("Gather", size, [1]), [-1], axis=0)
-    )
-    columns = _scaled_lines(columns, old[1], new[1], geometry.width)
-    rows = graph.op("Transpose", graph.op("Reshape", columns, [0, geometry.width * 3, -1]), perm=[0, 2, 1])
-    rows = _scaled_lines(rows, old[0], new[0], geometry.height)
+    rows = _scaled_width(graph.op("Reshape", image, [0, 0, -1]), old[1], new[1], geometry.width)
+    rows = _scaled_height(rows, old[0], new[0], geometry.height)
     pixels = graph.op("Reshape", rows, [0, geometry.height, geometry.width, 3])
     if geometry.fit == "pad":
         down, across = (
@@ -88,35 +83,63 @@ def _is_inside(graph: OnnxBuilder, new: OnnxValue, length: int) -> OnnxValue:
     return graph.op("And", graph.op("Greater", places, -1), graph.op("Less", places, new))
 
 
-def _scaled_lines(lines: OnnxValue, old: OnnxValue, new: Any, length: int) -> OnnxValue:
-    """From `[batch, old, values]` to float `[batch, length, values]`, with `new` lines in the middle."""
-    graph, strips = lines.graph, math.ceil(length / _STRIP)
+def _scaled_width(rows: OnnxValue, old: OnnxValue, new: Any, length: int) -> OnnxValue:
+    """From uint8 `[batch, height, 3 * old]` to float `[batch, height, 3 * length]`.
 
-    places = _places(np.arange(strips * _STRIP).reshape(strips, _STRIP, 1), new, length)
-    count = _as_float(old)
-    scale = count / _as_float(new)
-    centres, width = (_as_float(places) + 0.5) * scale, graph.op("Max", scale, 1.0)
-    firsts = graph.op("Floor", graph.op("Gather", centres, [0], axis=1) - width * 2.0)
-    sources = firsts + graph.op("Range", 0.0, scale * float(_STRIP - 1) + width * 4.0 + 1.0, 1.0)
-    present = sources.clip(0.0, count - 1.0)
+    The colours stay interleaved, and each strip is cut by itself. That triples the arithmetic, but transposes nothing
+    and stays in the processor's cache.
+    """
+    graph, (sources, weights) = rows.graph, _filter(old, new, length)
+    strips, strip = _strips(length)
+    for_each_colour = np.einsum("ij,cd->icjd", np.eye(strip), np.eye(3)).reshape(strip, -1).astype(np.float32)
+    weights = graph.op("MatMul", graph.op("Transpose", weights, perm=[0, 2, 1]), for_each_colour)
+    weights = graph.op("Reshape", weights, [strips, -1, 3 * strip])
+    starts, ends = graph.op("Gather", sources, 0, axis=1) * 3, graph.op("Gather", sources, -1, axis=1) * 3 + 3
+    parts = (
+        graph.op("MatMul", _as_float(graph.op("Slice", rows, start, end, [2])), own)
+        for start, end, own in zip(
+            *(graph.split(each, strips) for each in (starts, ends, weights)), strict=True
+        )
+    )
+    products = graph.op("Concat", *parts, axis=2)
+    return _rounded(graph.op("Slice", products, [0], [3 * length], [2]) if length % strip else products)
 
-    # Keys' cubic with a = -0.5, widened when shrinking. It is zero from 2 on, and so for lines outside the picture.
-    x = graph.op("Abs", (sources + 0.5 - centres) / width) + graph.op("Abs", sources - present) * 2.0
-    x = graph.op("Min", x, 2.0)
+
+def _scaled_height(rows: OnnxValue, old: OnnxValue, new: Any, length: int) -> OnnxValue:
+    """From float `[batch, old, values]` to `[batch, length, values]`."""
+    graph, (sources, weights) = rows.graph, _filter(old, new, length)
+    strips, strip = _strips(length)
+    products = graph.op("MatMul", weights, graph.op("Gather", rows, sources, axis=1))
+    products = graph.op("Reshape", products, [0, strips * strip, -1])
+    return _rounded(graph.op("Slice", products, [0], [length], [1]) if length % strip else products)
+
+
+def _strips(length: int) -> tuple[int, int]:
+    """How many there are, and the lines of each."""
+    strip = max(_STRIP, math.ceil(length / _MOST_STRIPS))
+    return math.ceil(length / strip), strip
+
+
+def _filter(old: OnnxValue, new: Any, length: int) -> tuple[OnnxValue, OnnxValue]:
+    """For `new` lines in the middle of `length`: each strip's old lines, and `[strips, new, old]` weights."""
+    graph, (strips, strip) = old.graph, _strips(length)
+    places = _places(np.arange(strips * strip).reshape(strips, strip, 1), new, length)
+
+    # These are whole numbers, which a GPU's runtime leaves on the CPU, where slicing needs them.
+    reach = graph.op("Max", old, new) * 4
+    count = graph.op("Min", (old * (strip - 1) + reach) // new + 2, old)
+    first_places = _places(np.arange(strips)[:, None] * strip, new, length)
+    firsts = ((old * (first_places * 2 + 1) - reach) // (new * 2)).clip(0, old - count)
+    sources = firsts + graph.op("Range", 0, count, 1)
+
+    # Keys' cubic with a = -0.5, widened when shrinking. It is zero from 2 on.
+    scale = _as_float(old) / _as_float(new)
+    offsets = _as_float(graph.op("Unsqueeze", sources, [1])) + 0.5 - scale * (_as_float(places) + 0.5)
+    x = graph.op("Min", graph.op("Abs", offsets / graph.op("Max", scale, 1.0)), 2.0)
     near = (x * 1.5 - 2.5) * x * x + 1.0
     far = (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5
     weights = graph.op("Where", graph.op("Less", x, 1.0), near, far)
-    weights /= graph.op("Max", graph.op("ReduceSum", weights, [2]), 1e-3)
-
-    indices = graph.op("Cast", graph.op("Reshape", present, [strips, -1]), to=TensorProto.INT64)
-    # onnxruntime repacks a product's second factor, which takes longer than the product. So the pixels go first.
-    # The Reshape keeps it from folding their Transpose into the product.
-    pixels = graph.op("Transpose", graph.op("Gather", lines, indices, axis=1), perm=[0, 1, 3, 2])
-    pixels = graph.op("Reshape", pixels, [0, 0, -1, 0])
-    products = graph.op("MatMul", _as_float(pixels), graph.op("Transpose", weights, perm=[0, 2, 1]))
-    products = graph.op("Transpose", products, perm=[0, 1, 3, 2])
-    products = graph.op("Reshape", products, [0, strips * _STRIP, -1])
-    return _rounded(graph.op("Slice", products, [0], [length], [1]) if length % _STRIP else products)
+    return sources, weights / graph.op("Max", graph.op("ReduceSum", weights, [2]), 1e-3)
 
 
 def _as_float(value: Any) -> Any:
