@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 from torch import nn
@@ -55,6 +55,8 @@ regions = st.sampled_from([None, (0.1, 0.2, 0.9, 0.7), (0.5, 0.0, 0.501, 1.0)])
 
 
 @given(sides, sides, sides, sides, st.sampled_from(["stretch", "pad", "crop"]), regions)
+@example(731, 551, 446, 595, "stretch", None)
+@example(1116, 57, 693, 206, "pad", None)
 def test_the_file_resizes_as_pillow_does(height, width, new_height, new_width, fit, region):
     geometry = zoo.Geometry(new_width, new_height, fit, region, fill=7)
     pixels = np.random.default_rng(0).integers(0, 2, (height, width, 3), np.uint8) * 255

@@ -84,9 +84,12 @@ class Geometry(Decoding):
         if (extent := tuple((last - first).tolist())) != picture.size:
             # Pillow's own `crop` refuses the largest photographs.
             picture = picture.transform(extent, Image.Transform.EXTENT, (*first, *last))
+        # The width goes first, as in the file. Pillow's own choice of order would change sharp edges.
+        left, top, right, bottom = (box - first).ravel().tolist()
         picture = picture.resize(
-            (width, height), Image.Resampling.BICUBIC, tuple((box - first).ravel().tolist())
+            (width, picture.height), Image.Resampling.BICUBIC, (left, 0, right, picture.height)
         )
+        picture = picture.resize((width, height), Image.Resampling.BICUBIC, (0, top, width, bottom))
         if picture.size != (self.width, self.height):
             canvas = Image.new("RGB", (self.width, self.height), (self.fill,) * 3)
             canvas.paste(picture, ((self.width - width) // 2, (self.height - height) // 2))
