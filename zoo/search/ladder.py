@@ -21,6 +21,7 @@ from zoo.text import some
 _SMALL_NETWORK, _SMALLEST_NETWORK = "mobilenetv3", "mobilenetv3-small"
 _DETAILED_FROZEN, _DETAILED_TUNED = (168, 168), (128, 256)
 """For a task that needs detail, the least and the most sides that are given to `shaped`."""
+_SMALLER_SIDES = (140, 126, 112, 84)
 _STUDENT_SCALE = 1.25
 _FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
 """The keys of `[training]` that leave the search open."""
@@ -141,7 +142,7 @@ def _built_in(recipe: Recipe, data: Data, task: Task) -> Ladder:
     if is_limited or recipe.budget:
         sizes = [
             first,
-            *(Entrant(backbone=default, size=side, cost=(side / 168) ** 2) for side in (140, 112)),
+            *(Entrant(backbone=default, size=side, cost=(side / 168) ** 2) for side in _SMALLER_SIDES),
         ]
         # int8 saves about as much time as the next size down, and loses less.
         may_round = recipe.max_ms and recipe.int8 is None and not recipe.weight_bits

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -11,9 +11,11 @@ from zoo.exporting.convert import weight_bytes
 from zoo.fit import distributed
 from zoo.fit.assembly.candidate import Candidate
 from zoo.fit.device import Device, copy_to_run, to_device
+from zoo.fit.extractors import extractor_for
+from zoo.fit.methods.working_copy import WorkingCopy
 from zoo.fit.steps.depthwise import FastDepthwiseMode
 from zoo.preparation.prepare import Data
-from zoo.recipe.methods import Steps
+from zoo.recipe.methods import Solve, Steps
 from zoo.resources import cpu_count
 
 
@@ -44,11 +46,15 @@ class Pace:
     megabytes: float
     unlabelled: int = 0
     """The further pictures that each epoch takes."""
+    is_exact: bool = False
+    """Whether it was timed on the engine that will run it, for which it is converted already."""
 
     def to_try(self, candidate: Candidate) -> float:
         """Seconds until the held-out scores are known."""
         train, validation = len(candidate.splits.train), len(candidate.splits.validation)
-        seconds = self._fixed(_TUNING.converting) + train * (self.decoding + self.forward)
+        seconds = self._fixed(_TUNING.converting) * (not self.is_exact) + train * (
+            self.decoding + self.forward
+        )
         solves = 1 if candidate.network.own_features is None else 4
         seconds += solves * _TUNING.solving * train * len(candidate.task.interpreter.labels)
         if isinstance(method := candidate.method, Steps):
@@ -82,6 +88,21 @@ def measure_pace(candidate: Candidate, data: Data, device: Device) -> Pace:
     return Pace(
         decoding, forward, step, megabytes, len(data.teaching.unlabelled) if candidate.recipe.teacher else 0
     )
+
+
+def on_its_own_engine(pace: Pace, candidate: Candidate, data: Data, device: Device) -> Pace:
+    """A solved head's pace, with its backbone converted and timed on onnxruntime, if that is to run it."""
+    if not (isinstance(candidate.method, Solve) and device.is_cpu and device.dtype == torch.float32):
+        return pace
+
+    def forward() -> float:
+        extractor = extractor_for(WorkingCopy(candidate, data, device).converted()[0], device)
+        count = extractor.batch_size
+        batches = [extractor.body.example[:1].repeat_interleave(count, 0)] * cpu_count()
+        seconds = _seconds(lambda: list(extractor.extract(batches)), device)
+        return seconds / (count * len(batches) * distributed.world_size())
+
+    return replace(pace, forward=distributed.from_main(forward), is_exact=True)
 
 
 def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:

@@ -21,7 +21,7 @@ from zoo.recipe.settings import ENTRANT_KEYS, Entrant, Recipe
 from zoo.search.clock import Clock
 from zoo.search.journal import Journal
 from zoo.search.ladder import recipe_for
-from zoo.search.pace import Pace, measure_pace
+from zoo.search.pace import Pace, measure_pace, on_its_own_engine
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class _Tuning:
     """Refitting takes the time that is left. It begins by unsettling the weights, so it is never cut by over half."""
     margin: float = 1.1
     """A plan allows so many times its estimate."""
+    onnx_time: float = 0.7
+    """onnxruntime takes at least this share of PyTorch's time."""
     guess_error: float = 4
     """A rung's `cost` is taken to be at most so many times too high."""
 
@@ -90,10 +92,20 @@ class Planner:
         if not self._clock.has_budget:
             return Plan(highest, starts[0])
         begun = [entrant for entrant in starts if self._journal.get(journal_name(entrant))]
+        plan = None
         for entrant in begun or starts:
+            if plan and entrant is not starts[-1] and not self._may_fit(entrant, plan):
+                continue
             plan = self._timed(entrant, highest if entrant is starts[0] else None)
-            if fitted := self._fitted(plan, None, _TUNING.usual_run):
+            fitted = self._fitted(plan, None, _TUNING.usual_run)
+            if not fitted and plan.pace and self._may_fit(entrant, plan):
+                plan = plan._replace(
+                    pace=on_its_own_engine(plan.pace, plan.candidate, self._data, self._device)
+                )
+                fitted = self._fitted(plan, None, _TUNING.usual_run)
+            if fitted:
                 return fitted
+        assert plan
         notice(f"A budget of {self._recipe.budget} is too short for even the quickest candidate.")
         return plan
 
@@ -152,6 +164,12 @@ class Planner:
         )
         return _with_epochs(candidate, method.epochs, self._journal.get(plan.name)["refit"])
 
+    def _may_fit(self, entrant: Entrant, timed: Plan) -> bool:
+        """Going by its cost beside one that has been timed, and the quickest that onnxruntime may be."""
+        assert timed.entrant
+        least = self._seconds(timed, None) * entrant.cost / timed.entrant.cost * _TUNING.onnx_time
+        return entrant.backbone != timed.entrant.backbone or least <= self._clock.left()
+
     def _timed(self, entrant: Entrant, candidate: Candidate | None = None) -> Plan:
         candidate = candidate or assembled(entrant, self._recipe, self._data)
         return Plan(candidate, entrant, measure_pace(candidate, self._data, self._device))
@@ -183,7 +201,7 @@ class Planner:
         """To try a candidate, and then to finish it or the leader."""
         assert plan.pace
         finishing = max(self._to_finish(plan), self._to_finish(leader) if leader else 0)
-        return plan.pace.to_try(plan.candidate) * _TUNING.margin + finishing
+        return plan.pace.to_try(plan.candidate) * (1 if plan.pace.is_exact else _TUNING.margin) + finishing
 
     def _to_finish(self, plan: Plan) -> float:
         assert plan.pace
