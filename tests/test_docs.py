@@ -1,5 +1,6 @@
 """The manual's examples run, in order, in a folder that has `photos/` and `new.jpg`."""
 
+import hashlib
 import json
 import re
 import shlex
@@ -71,6 +72,28 @@ def test_examples_run(page, workplace, tmp_path, monkeypatch, paint, tiny):
                 assert result.exit_code == 0, result.output
                 if target:
                     Path(target).write_text(result.stdout)
+
+
+def test_the_guide_runs(workplace, monkeypatch, paint, tiny, capsys):
+    monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", tiny)
+    paint(Path("photos"), 6)
+    paint(Path("test"), 4, seed=1)
+    paint(Path(), 5, {"new": (60, 60, 200)}, seed=2)
+    Image.new("RGB", (40, 30), (200, 60, 60)).save("new.jpg")
+    content = Path("new/2-0.png").read_bytes()
+    entry = {"path": "new/2-0.png", "sha256": hashlib.sha256(content).hexdigest(), "bytes": len(content)}
+    Path("corrections.json").write_text(
+        json.dumps({"zoo_corrections": 1, "corrections": [entry | {"label": "blue"}]})
+    )
+    for line in "".join(blocks_of("guide.md", "sh")).splitlines():
+        result = CliRunner().invoke(command, shlex.split(line)[1:], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    assert zoo.Model("second").metrics["training_samples"] == 19
+    (text,) = blocks_of("guide.md", "python")
+    capsys.readouterr()
+    exec(text, {})
+    (expected,) = zoo.predict("second", "new.jpg")
+    assert capsys.readouterr().out == f"{'unknown' if expected.unknown else 'red'}\n"
 
 
 def blocks_of(page, language):
