@@ -103,35 +103,3 @@ def test_a_search_with_a_budget_on_cuda(paint, tiny, tmp_path):
     )
     assert len(model.metrics["candidates"]) == 3
     assert model.accuracy > 0.95
-
-
-def steps_taken(colours, folder, monkeypatch, **settings):
-    """Each step's loss, and how many of the steps were replayed."""
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    with monkeypatch.context() as patch:
-        patch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
-        model = zoo.train(colours, folder, device="cuda", epochs=4, batch_size=5, force=True, **settings)
-    return [loss for epoch in model.metrics["epochs"] for loss in epoch["step_losses"]], len(replays)
-
-
-@pytest.mark.parametrize("optimizer", ["adamw", "nesterov", "muon"])
-def test_replayed_steps_are_the_steps(colours, tmp_path, monkeypatch, optimizer):
-    settings = {"backbone": "small-cnn", "optimizer": optimizer, "precision": "float32"}
-    settings |= {"augment": {"lighting": 0.5, "flip": True}, "learning_rate": 0.003}
-    replayed, count = steps_taken(colours, tmp_path / "model", monkeypatch, **settings)
-    monkeypatch.setattr("zoo.fit.steps.loop.are_replayable", lambda _modules: False)
-    plain, none = steps_taken(colours, tmp_path / "model", monkeypatch, **settings)
-    assert count >= len(plain) - 4 > none == 0
-    np.testing.assert_allclose(replayed, plain, atol=0.01)
-
-
-class Branching(nn.Module):
-    def forward(self, pictures):
-        return pictures if len(pictures) else -pictures
-
-
-@pytest.mark.parametrize("layer", [nn.BatchNorm2d(3, momentum=None), Branching()], ids=["waits", "unknown"])
-def test_a_step_that_cannot_be_recorded_runs_as_it_is(colours, tmp_path, monkeypatch, layer):
-    network = nn.Sequential(layer, nn.Flatten(), nn.Linear(48, 3))
-    losses, count = steps_taken(colours, tmp_path / "model", monkeypatch, network=network, size=4)
-    assert count == 0 and losses[-1] < losses[0]

@@ -257,7 +257,7 @@ def test_a_nan_loss_stops_with_advice(train):
 
 
 def test_running_out_of_gpu_memory_stops_with_advice(train, monkeypatch):
-    def exhausted(*_arguments, **_named):
+    def exhausted(*_arguments):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(Loop, "_step", exhausted)

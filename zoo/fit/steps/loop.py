@@ -24,7 +24,6 @@ from zoo.fit.steps.checkpoints import Checkpoint
 from zoo.fit.steps.depthwise import FastDepthwiseMode
 from zoo.fit.steps.lessons import Lessons, Student
 from zoo.fit.steps.optimizer import make_optimizer, rate_factor
-from zoo.fit.steps.replay import Replayed, are_replayable
 from zoo.graph.network import Network
 from zoo.progress import bar, notice, status
 from zoo.recipe.methods import Steps
@@ -69,13 +68,6 @@ class Loop:
         self._scaler = torch.amp.GradScaler(
             self._device.torch_device.type, enabled=self._device.dtype == torch.float16
         )
-        self._replayed: Callable[..., Tensor] | None = None
-        self._may_replay = (
-            device.is_cuda
-            and distributed.world_size() == 1
-            and bool(self._optimizer.defaults.get("fused"))
-            and are_replayable([*network.modules(), *body.modules()])
-        )
 
     def run(
         self, train: Batches, valid: Batches, checkpoint: Checkpoint, seed: int, watch: Watch | None = None
@@ -116,7 +108,6 @@ class Loop:
                 checkpoint.save(state, now=number == self._epochs)
             if watch and scores and number < self._epochs:
                 watch(number, scores)
-        self._replayed = None  # which frees its memory
         self._trainable.load_state_dict(best)
         return history, self._best(history)
 
@@ -147,23 +138,17 @@ class Loop:
             for step in range(steps)
         ]
         record = torch.zeros(2, steps, device=device)
-        if self._may_replay and not self._replayed:
-            self._replayed = Replayed(partial(self._step, raw=train.raw), self._optimizer)
-        # A replay can take the rate only as a tensor.
-        rates = torch.tensor(factors, device=device) if self._replayed else factors
-        positions = torch.cat(own).to(device).split(list(map(len, own)))
         with bar(f"Epoch {number}/{self._epochs}", len(train), "samples") as advance:
             for step, batch in enumerate(train.load(own)):
                 share = len(own[step]) / len(batches[step])
-                take_step = self._replayed or partial(self._step, raw=train.raw, share=share)
-                record[:, step] = take_step(rates[step], positions[step], *batch)
+                record[:, step] = self._step(factors[step], batch, own[step], train.raw, share)
                 if self._device.is_cpu or (steps - 1 - step) % _STEPS_BETWEEN_CHECKS == 0:
                     _check_finite(record[0, step].item())
                 advance(len(batches[step]))
         return distributed.all_reduce(record)
 
     def _step(
-        self, factor: float | Tensor, indices: Tensor, *batch: Tensor, raw: bool, share: float = 1
+        self, factor: float, batch: Sequence[Tensor], indices: Tensor, raw: bool, share: float
     ) -> Tensor:
         """Learn from a batch, or from this process's `share` of it. Returns the loss and the score."""
         *inputs, targets = batch
@@ -172,8 +157,7 @@ class Loop:
         outputs, projected = self._forward(inputs, raw=raw, training=True)
         taught, labelled = outputs.new_zeros(()), 1.0
         if self._lessons:
-            taught = self._lessons.loss(projected, indices)
-        if self._lessons and self._lessons.labelled < len(self._lessons.features):
+            taught = self._lessons.loss(projected, indices.to(outputs.device))
             rows = (indices < self._lessons.labelled).nonzero()[:, 0]
             # A batch with no label has a loss of zero, which still gives every weight a gradient.
             labelled, rows = len(rows) / len(indices), rows if len(rows) else rows.new_zeros(1)

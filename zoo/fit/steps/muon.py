@@ -36,8 +36,6 @@ def _orthogonal(matrix: Tensor) -> Tensor:
         return _orthogonal(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
-    if matrix.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
-        matrix = matrix.bfloat16()
     for _ in range(_ITERATIONS):
         gram = matrix @ matrix.T
         matrix = torch.addmm(
