@@ -51,7 +51,7 @@ def test_a_step_stays_on_its_device(colours, monkeypatch, backbone, head, step, 
     to_device(torch.nn.ModuleList([network, body, body.cut.trainable]), META, channels_last=True).train()
     batch = body.preprocessing.blank(4).to(META.torch_device), targets[:4].to(META.torch_device)
     step = loop.Loop(network, body, META, candidate.method, objective)._step
-    figures = step(1.0, torch.arange(4), *batch, raw=True, share=1)
+    figures = step(1.0, batch, torch.arange(4), raw=True, share=1)
     assert (figures.shape, figures.is_meta) == ((2,), True)
 
 
