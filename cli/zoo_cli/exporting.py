@@ -12,9 +12,7 @@ from zoo_cli.results import say_export
 
 @click.command()
 @click.argument("model", type=click.Path())
-@click.option(
-    "--int8", is_flag=True, help="A quarter of the size. On a CPU it speeds up all but small networks."
-)
+@click.option("--int8", is_flag=True, help="A quarter of the size. On many CPUs it speeds up large networks.")
 @click.option("--half", is_flag=True, help="Float16, for a GPU.")
 @click.option("--fixed-size", is_flag=True, help="Take one picture, at the network's size.")
 @click.option("--data", type=click.Path(), help="What to calibrate and measure on. [default: the run's own]")

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 
 import numpy as np
@@ -28,15 +28,14 @@ def shared_outputs(file: ModelFile, inputs: Given | Iterable[Given]) -> Iterator
     if isinstance(inputs, Iterator) or not file.metadata.features:
         yield from file.outputs(inputs)
         return
-    items = file.expanded(inputs)
-    block = list(islice(items, _BLOCK))
-    source = output_source(file, _BLOCK, _digest) if len(block) == _BLOCK and _files(block) else file
+    blocks = batched(file.expanded(inputs), _BLOCK)
+    first = next(blocks, ())
+    source = output_source(file, _BLOCK, _digest) if len(first) == _BLOCK and _files(first) else file
     if source is file:
-        yield from file.outputs(chain(block, items))
+        yield from file.outputs(chain(first, chain.from_iterable(blocks)))
         return
-    while block:
+    for block in chain([first], blocks):
         yield from source.outputs(files) if len(files := _files(block)) == len(block) else file.outputs(block)
-        block = list(islice(items, _BLOCK))
 
 
 def _files(items: Sequence[Sample | Skipped]) -> list[Sample]:

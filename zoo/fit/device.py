@@ -36,6 +36,11 @@ class Device:
     def is_cpu(self) -> bool:
         return self.torch_device.type == "cpu"
 
+    @property
+    def prefers_onnxruntime(self) -> bool:
+        """In float32 on a CPU, onnxruntime runs frozen layers faster than PyTorch."""
+        return self.is_cpu and self.dtype == torch.float32
+
     def wait(self) -> None:
         """Until the work that is queued has been done."""
         if not self.is_cpu:

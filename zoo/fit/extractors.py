@@ -125,14 +125,12 @@ class Extractor(Protocol):
 
 
 def extractor_for(body: Body, device: Device, largest_batch: int | None = None) -> Extractor:
-    """In float32 on a CPU, onnxruntime is faster than PyTorch."""
-
     def batch_size(values: int) -> int:
         return min(
             max(1, values // math.prod(body.preprocessing.input.shape)), largest_batch or _LARGEST_BATCH
         )
 
-    if body.int8 or (body.has_weights and device.is_cpu and device.dtype == torch.float32):
+    if body.int8 or (body.has_weights and device.prefers_onnxruntime):
         return OnnxExtractor(body, batch_size(CPU_BATCH_VALUES))
     return TorchExtractor(
         body, batch_size(_TORCH_BATCH_VALUES if device.is_cpu else GPU_BATCH_VALUES), device

@@ -125,7 +125,7 @@ def _filter(old: OnnxValue, new: Any, length: int) -> tuple[OnnxValue, OnnxValue
     graph, (strips, strip) = old.graph, _strips(length)
     places = _places(np.arange(strips * strip).reshape(strips, strip, 1), new, length)
 
-    # These are whole numbers, which a GPU's runtime leaves on the CPU, where slicing needs them.
+    # These are whole numbers, so that a GPU's runtime can leave them on the CPU, where slicing needs them.
     reach = graph.op("Max", old, new) * 4
     count = graph.op("Min", (old * (strip - 1) + reach) // new + 2, old)
     first_places = _places(np.arange(strips)[:, None] * strip, new, length)

@@ -92,7 +92,7 @@ def measure_pace(candidate: Candidate, data: Data, device: Device) -> Pace:
 
 def on_its_own_engine(pace: Pace, candidate: Candidate, data: Data, device: Device) -> Pace:
     """A solved head's pace, with its backbone converted and timed on onnxruntime, if that is to run it."""
-    if not (isinstance(candidate.method, Solve) and device.is_cpu and device.dtype == torch.float32):
+    if not (isinstance(candidate.method, Solve) and device.prefers_onnxruntime):
         return pace
 
     def forward() -> float:
