@@ -172,3 +172,20 @@ def test_clear_deletes_only_what_we_wrote(cache_folder):
     assert (after.entries, after.store_bytes, after.dataset_bytes, after.checkpoint_bytes) == (0, 0, 0, 0)
     assert not ours.exists()
     assert all((cache_folder / name).read_text() == "mine" for name in names)
+
+
+def test_only_missing_values_are_computed_and_each_batch_is_kept_as_it_comes():
+    keys, asked = [b"%d" % number for number in range(300)], []
+
+    def compute(missing):
+        asked.extend(missing)
+        yield [b"new", None]
+        raise KeyboardInterrupt
+
+    with Store() as store:
+        store.put_many((key, key) for key in keys[1:-2])
+        with pytest.raises(KeyboardInterrupt):
+            list(store.found_or_computed(keys, compute))
+        found = dict(store.found_or_computed(keys, lambda missing: [[None], [b"last"]], keep=False))
+        assert asked == [0, 298, 299] and store.get_many(keys[-2:]) == [None, None]
+    assert found == {0: b"new", **dict(enumerate(keys[1:-2], 1)), 299: b"last"}

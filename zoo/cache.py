@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from zoo.progress import notice, setting
 
 DEFAULT_LIMIT = 10 * 10**9
 _SPARE_DISK = 500 * 10**6
+_READ_AT_ONCE = 256
 _FILE = "zoograft-1.sqlite"
 # A rollback journal, unlike a write-ahead log, works on network and read-only disks. It survives a killed
 # process without syncing, and what a power cut damages is recomputed. Times of use have their own table, so
@@ -104,6 +105,32 @@ class Store:
                 database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows)
                 _mark_used(database, [row[0] for row in rows])
                 self._evict(database)
+
+    def found_or_computed(
+        self,
+        keys: Sequence[bytes],
+        compute: Callable[[list[int]], Iterable[Sequence[bytes | None]]],
+        *,
+        keep: bool = True,
+    ) -> Iterator[tuple[int, bytes]]:
+        """Each key's position and value, the stored ones first.
+
+        `compute` gets the other positions, and gives their values in batches, with None where there is no value.
+        Each batch is kept as it comes, so an interrupted run loses little.
+        """
+        missing = []
+        for start in range(0, len(keys), _READ_AT_ONCE):
+            for index, value in enumerate(self.get_many(keys[start : start + _READ_AT_ONCE]), start):
+                if value is None:
+                    missing.append(index)
+                else:
+                    yield index, value
+        waiting = iter(missing)
+        for batch in compute(missing):
+            new = [(index, own) for own, index in zip(batch, waiting, strict=False) if own is not None]
+            if keep:
+                self.put_many((keys[index], own) for index, own in new)
+            yield from new
 
     def fits(self, n_bytes: int) -> bool:
         """Whether so many more bytes could be kept, all at once."""

@@ -1,10 +1,13 @@
 """Held-out pictures pass the backbone once, and the figures are still the file's own."""
 
+import shutil
+
 import numpy as np
 import onnx
 import pytest
 import torch
 from onnx import numpy_helper
+from onnxruntime.transformers.float16 import convert_float_to_float16
 from PIL import Image
 
 import zoo
@@ -124,8 +127,46 @@ def test_a_file_that_was_edited_gets_its_own_features(greys, tiny, tmp_path):
     kernel = next(own for own in edited.graph.initializer if len(own.dims) == 4)
     kernel.CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(kernel), kernel.name))
     onnx.save(edited, file := tmp_path / "edited.onnx")
-    assert (
-        counts(zoo.evaluate(file, greys).as_dict())
-        == counts(through_the_file(file, greys))
-        != counts(model.metrics)
-    )
+    mixed = shutil.copytree(greys, tmp_path / "mixed")
+    for name in ("a/0.png", "b/z.png"):  # the first and the last have no features from training
+        Image.new("RGB", (16, 16), "red" if "a/" in name else "blue").save(mixed / "test" / name)
+    for data in (greys, mixed):
+        found = counts(zoo.evaluate(file, data).as_dict())
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("ZOO_CACHE", str(tmp_path / "empty"))
+            assert found == counts(through_the_file(file, data)) != counts(through_the_file(model, data))
+
+
+def test_a_file_that_another_program_halved_gives_its_own_answers(greys, tiny, tmp_path):
+    original = onnx.load(train(greys, tmp_path / "model", tiny, precision="float32").path)
+    others = [node.name for node in original.graph.node if "body" not in node.name + node.output[0]]
+    rewritten = convert_float_to_float16(original, keep_io_types=True, node_block_list=others)
+    onnx.save(rewritten, file := tmp_path / "rewritten.onnx")
+    assert counts(zoo.evaluate(file, greys).as_dict()) == counts(through_the_file(file, greys))
+
+
+def test_a_predictor_outlives_a_change_of_folder(greys, tiny, tmp_path, monkeypatch):
+    model = train(greys, tmp_path / "model", tiny)
+    monkeypatch.chdir(tmp_path)
+    predictor = zoo.Predictor("model", "cpu")
+    monkeypatch.chdir(greys)
+    expected = [own.label for own in zoo.predict(model, greys)]
+    assert [own.label for own in predictor.predict(greys)] == expected and len(expected) == 260
+
+
+def test_a_camera_is_not_read_far_ahead(trained):
+    taken = []
+
+    class Camera:
+        def __iter__(self):
+            for number in range(100_000):
+                taken.append(number)
+                yield np.zeros((16, 16, 3), np.uint8)
+
+    def frames_before_an_answer(source):
+        taken.clear()
+        next(predictor.stream(source))
+        return len(taken)
+
+    (predictor := zoo.Predictor(trained, "cpu"))._batch_values = 0
+    assert frames_before_an_answer(Camera()) == frames_before_an_answer(iter(Camera()))

@@ -1,7 +1,8 @@
 """Lets the commands that run a file share its frozen backbone's features with training, and with each other."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import batched, chain
@@ -13,6 +14,7 @@ from onnxruntime import InferenceSession
 from zoo.cache import Store, size_limit
 from zoo.data.pictures.decode import Changed, Unreadable
 from zoo.data.samples import Sample, Skipped
+from zoo.exporting.checked_answers import Shortcut, checked_answers
 from zoo.inputs.pictures import Pictures
 from zoo.parallel import ordered_map
 from zoo.runtime.model_file import Given, ModelFile, Outputs, OutputSource
@@ -25,7 +27,7 @@ _BLOCK = 256
 
 def shared_outputs(file: ModelFile, inputs: Given | Iterable[Given]) -> Iterator[Outputs | Skipped]:
     """As `file.outputs`, through the cache for many files. A stream is never read ahead, since it may be live."""
-    if isinstance(inputs, Iterator) or not file.metadata.features:
+    if not (isinstance(inputs, Collection | os.PathLike) and file.metadata.features):
         yield from file.outputs(inputs)
         return
     blocks = batched(file.expanded(inputs), _BLOCK)
@@ -61,8 +63,10 @@ def output_source(file: ModelFile, count: int, digest: Callable[[Sample], bytes]
 
         from zoo.exporting.joining import cut_at_features
 
-        if halves := cut_at_features(onnx.load(file.path)):
-            return _SharedFeatures(file, halves[0].SerializeToString(), halves[1].SerializeToString(), digest)
+        with suppress(Exception):  # another program may have rewritten it in any way
+            if halves := cut_at_features(onnx.load(file.path)):
+                body, top = (half.SerializeToString() for half in halves)
+                return _SharedFeatures(file, body, top, digest)
     return file
 
 
@@ -77,43 +81,48 @@ class _SharedFeatures:
         self._file, self._digest, self.metadata, self.provider = file, digest, file.metadata, file.provider
         self._body, self._top = body, open_session(top, "cpu")
         self._key = hashlib.sha256(repr(self.metadata.input).encode() + self._body).digest()[:16]
+        self._is_usable = True
 
     def outputs(self, inputs: Sequence[Sample]) -> Iterator[Outputs | Skipped]:
-        for start in range(0, len(inputs), _BLOCK):
-            samples = inputs[start : start + _BLOCK]
-            found = self._from_features(samples)
-            last = next(reversed(found), None)
-            is_right = last is not None and _agree(found[last], next(self._file.outputs([last])))
-            found = found if is_right else {}
-            rest = self._file.outputs([sample for sample in samples if sample not in found])
-            yield from (found.get(sample) or next(rest) for sample in samples)
+        return checked_answers(self._file, inputs, self._shortcut, _BLOCK)
 
-    def _from_features(self, samples: Sequence[Sample]) -> dict[Sample, Outputs]:
-        """Where anything goes wrong there is no answer, and the whole file then reports it."""
+    def _shortcut(self, samples: Sequence[Sample]) -> Shortcut:
+        """Where anything goes wrong there is no answer, and the whole file then gives or reports it."""
+        if self._is_usable:
+            try:
+                return self._from_features(samples)
+            except Exception:  # a rewritten file's halves may take other types or shapes
+                self._is_usable = False
+        return Shortcut()
+
+    def _from_features(self, samples: Sequence[Sample]) -> Shortcut:
         digests = {}
         for sample in samples:
             with suppress(Unreadable):
                 digests[sample] = self._digest(sample)
         with Store() as store:
-            own, trained = (
-                store.get_many([key + digest for digest in digests.values()])
-                for key in (self._key, bytes.fromhex(self.metadata.features))
+            trained = store.get_many(
+                [bytes.fromhex(self.metadata.features) + own for own in digests.values()]
             )
-            rows = {sample: one or other for sample, one, other in zip(digests, own, trained, strict=True)}
-            missing = [(sample, digest) for sample, digest in digests.items() if not rows[sample]]
-            computed = list(zip(missing, ordered_map(self._features, missing), strict=True))
-            store.put_many((self._key + digest, row) for (_, digest), row in computed if row)
-        rows |= {sample: row for (sample, _), row in computed}
-        features = {sample: np.frombuffer(row, np.float32) for sample, row in rows.items() if row}
-        if not features:
-            return {}
-        outputs = self._top.run(None, {self._top.get_inputs()[0].name: np.stack(list(features.values()))})
+            rows = {sample: row for sample, row in zip(digests, trained, strict=True) if row}
+            others = [(sample, digest) for sample, digest in digests.items() if sample not in rows]
+            found = store.found_or_computed(
+                [self._key + digest for _, digest in others],
+                lambda missing: [list(ordered_map(self._features, (others[index] for index in missing)))],
+            )
+            rows |= {others[index][0]: row for index, row in found}
+        if not rows:
+            return Shortcut()
+        features = np.stack([np.frombuffer(row, np.float32) for row in rows.values()])
+        outputs = self._top.run(None, {self._top.get_inputs()[0].name: features})
         if not all(np.isfinite(own).all() for own in outputs):
-            return {}
-        return {
+            return Shortcut()
+        answers = {
             sample: Outputs(sample.id, dict(zip(self._file.output_names, values, strict=True)))
-            for sample, *values in zip(features, *outputs, strict=True)
+            for sample, *values in zip(rows, *outputs, strict=True)
         }
+        # Training's come first. Only they can show that the backbone is no longer the one that the file names.
+        return Shortcut(answers, [next(iter(answers))])
 
     def _features(self, given: tuple[Sample, bytes]) -> bytes | None:
         (sample, digest), pictures = given, self.metadata.input
@@ -126,9 +135,3 @@ class _SharedFeatures:
     @cached_property
     def _session(self) -> InferenceSession:
         return open_session(self._body, "cpu", threads=1)
-
-
-def _agree(found: Outputs, expected: Outputs | Skipped) -> bool:
-    return isinstance(expected, Outputs) and all(
-        np.allclose(found.values[name], own, rtol=1e-3, atol=1e-3) for name, own in expected.values.items()
-    )

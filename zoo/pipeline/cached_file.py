@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from zoo.data.samples import Sample, Skipped
-from zoo.exporting.convert import TOLERANCE, differences
+from zoo.exporting.checked_answers import Shortcut, checked_answers
 from zoo.fit.device import Device
 from zoo.fit.extractors import extractor_for
 from zoo.fit.features import Features
@@ -45,15 +45,16 @@ class CachedFile:
         return trained.body.gives_vectors and (device.is_cpu or device.dtype == torch.float32 or has_verdicts)
 
     def outputs(self, inputs: Sequence[Sample]) -> Iterator[Outputs | Skipped]:
-        for start in range(0, len(inputs), _BLOCK):
-            samples = inputs[start : start + _BLOCK]
-            checked = _spread(len(samples), _PROBES)
-            values = self._run(samples, self._features(samples, checked))
-            if self._agrees_with_file(samples, values, checked[:: _PROBES // _CHECKED]):
-                for row, sample in enumerate(samples):
-                    yield Outputs(sample.id, {name: own[row] for name, own in values.items()})
-            else:
-                yield from self._file.outputs(samples)
+        return checked_answers(self._file, inputs, self._from_features, _BLOCK)
+
+    def _from_features(self, samples: Sequence[Sample]) -> Shortcut:
+        probes = _spread(len(samples), _PROBES)
+        values = self._run(samples, self._features(samples, probes))
+        answers = {
+            sample: Outputs(sample.id, {name: own[row] for name, own in values.items()})
+            for row, sample in enumerate(samples)
+        }
+        return Shortcut(answers, [samples[row] for row in probes[:: _PROBES // _CHECKED]])
 
     def _features(self, samples: Sequence[Sample], probes: list[int]) -> list[Tensor]:
         """In float32 for `probes`, and for every sample whose verdict a lower precision could change."""
@@ -85,17 +86,6 @@ class CachedFile:
         return dict(
             zip(self._file.output_names, self._top.run(*(own.contiguous() for own in inputs)), strict=True)
         )
-
-    def _agrees_with_file(
-        self, samples: Sequence[Sample], values: dict[str, NDArray[Any]], rows: list[int]
-    ) -> bool:
-        for row, outputs in zip(rows, self._file.outputs([samples[row] for row in rows]), strict=True):
-            if isinstance(outputs, Skipped):
-                return False
-            expected = [torch.tensor(own) for own in outputs.values.values()]
-            if max(differences([own[row] for own in values.values()], expected, list(values))) > TOLERANCE:
-                return False
-        return True
 
 
 def _spread(total: int, count: int) -> list[int]:
