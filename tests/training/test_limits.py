@@ -25,6 +25,7 @@ class Heavy:
     def zoo_backbones(self):
         return [
             zoo.BackboneSpec("heavy", self.build, 16, "cc0"),
+            zoo.BackboneSpec("listed", self.build, 16, "cc0", megabytes=1.2),
             zoo.BackboneSpec(
                 "huge", lambda *_: pytest.fail("It was loaded"), 16, "cc0", megabytes=100, gmacs=50
             ),
@@ -97,6 +98,34 @@ def test_if_nothing_fits_the_closest_is_named(colours, tmp_path, settings):
     with pytest.raises(zoo.ZooError, match=r"fits in 0.1 MB. The closest was heavy, with 0.3\d* MB"):
         zoo.train(colours, tmp_path / "model", max_mb=0.1, **settings)
     assert not (tmp_path / "model").exists()
+
+
+def test_the_closest_need_not_be_the_last(colours, tmp_path):
+    with pytest.raises(zoo.ZooError, match=r"The closest was listed, with 0.3\d* MB"):
+        zoo.train(colours, tmp_path / "model", max_mb=0.1, candidates=["listed", "huge"])
+
+
+@pytest.mark.parametrize(
+    ("cost", "text"), [(4.701, "4.71"), (4.7, "4.7"), (1213.0, "1220"), (2.41e-5, "0.0000241")]
+)
+def test_the_closest_cost_is_enough_as_a_limit(colours, tiny, tmp_path, monkeypatch, cost, text):
+    monkeypatch.setattr(Limits, "_expected", lambda *_: Footprint(cost, 1))
+    with pytest.raises(zoo.ZooError, match=f"with {text} MB and 1 ms"):
+        zoo.train(colours, tmp_path / "model", backbone=tiny, max_mb=1e-5)
+
+
+def test_a_network_that_shrinks_with_its_pictures_is_measured_at_each_size(colours, tmp_path):
+    listed = [{"backbone": "identity", "size": size} for size in (128, 8, 96)]
+    model = zoo.train(colours, tmp_path / "model", candidates=listed, max_mb=0.2)
+    assert [each["size"] for each in model.metrics["candidates"]] == [8]
+
+
+def test_a_table_is_not_advised_to_take_a_network_for_pictures(tmp_path):
+    (table := tmp_path / "table.csv").write_text(
+        "a,label\n" + "".join(f"{n % 7 / 4},{'pq'[n % 2]}\n" for n in range(20))
+    )
+    with pytest.raises(zoo.ZooError, match=r"ms\. Raise the limit\.$"):
+        zoo.train(table, tmp_path / "model", max_mb=0.001)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Holds candidates to a recipe's `max_mb` and `max_ms`."""
 
 import math
+from decimal import ROUND_CEILING, Context
 
 from zoo.errors import ZooError
 from zoo.fit import distributed
@@ -10,8 +11,10 @@ from zoo.fit.fitting import untrained_footprint
 from zoo.fit.footprint import Footprint, milliseconds
 from zoo.fit.methods.working_copy import Trained
 from zoo.fit.onnx_file import export_onnx
+from zoo.inputs.pictures import Pictures
 from zoo.preparation.prepare import Data
 from zoo.progress import collected_notices, hushed
+from zoo.protocols import BackboneSpec
 from zoo.recipe.files import updated
 from zoo.recipe.settings import Entrant, Recipe
 from zoo.registry import registry
@@ -34,41 +37,33 @@ class Limits:
         self._measured: dict[str, dict[int, Footprint]] = {}
         """For each network, by the pixels of its input."""
         self._misses: dict[str, Footprint] = {}
+        self._unloaded: list[Entrant] = []
+        """Those that were surely over the limits."""
+        self._is_named = False
 
     def __bool__(self) -> bool:
         return bool(self._recipe.max_mb or self._recipe.max_ms)
 
     def allow(self, entrant: Entrant, *, is_last: bool = False) -> bool:
-        """Whether its file is likely to fit. Unless it `is_last`, what is surely too large is not even downloaded."""
+        """Whether its file is likely to fit. What is surely too large is not even downloaded.
+
+        But if the one that `is_last` fails, the likeliest of those is measured, in case it is the closest.
+        """
         if not self:
             return True
-        recipe, spec = (
-            recipe_for(entrant, self._recipe),
-            registry().find("backbones", entrant.backbone.name).spec,
-        )
-        pixels = math.prod(recipe.size) if recipe.size else (spec.size or 0) ** 2
-        own = self._measured.setdefault(
-            f"{entrant.backbone!r} {recipe.depths} {recipe.weight_bits} {recipe.int8}", {}
-        )
-        least = Footprint(
-            (spec.megabytes or 0) * (recipe.weight_bits or 8) / 32,
-            (spec.gmacs or 0) * pixels / (spec.size or math.inf) ** 2 / _FASTEST[bool(recipe.int8)],
-        )
-        for other, cost in own.items():  # time falls no faster than the pixels do
-            least = Footprint(
-                cost.megabytes, max(least.milliseconds, cost.milliseconds * min(1, pixels / (other or 1)))
-            )
-        if self._excess(least) > 1 and not is_last:
-            return False
-        if pixels not in own:
-            frozen = recipe_for(entrant.model_copy(update={"freeze": None, "epochs": None}), self._recipe)
-            frozen = updated(frozen, {"teacher": None})
-            own[pixels] = self._expected(assemble(frozen, self._data))
-        side = f" at {max(recipe.size)} px" if recipe.size else ""
-        return self.fit(f"{entrant.backbone.name}{side}{' in int8' * bool(recipe.int8)}", own[pixels])
+        if self._least_excess(entrant) > 1:
+            self._unloaded.append(entrant)
+        elif self._measure(entrant):
+            return True
+        if is_last and self._unloaded:
+            likeliest = min(reversed(self._unloaded), key=self._least_excess)
+            if all(self._least_excess(likeliest) < self._excess(cost) for cost in self._misses.values()):
+                return self._measure(likeliest) and self._measure(entrant)
+        return False
 
     def check(self, candidate: Candidate) -> None:
         """For a network that the recipe names."""
+        self._is_named = True
         if self and not self.fit(candidate.backbone, self._expected(candidate)):
             raise self.error()
 
@@ -100,9 +95,50 @@ class Limits:
         )
         name, cost = min(self._misses.items(), key=lambda miss: self._excess(miss[1]))
         return ZooError(
-            f"No model fits in {asked}. The closest was {name}, with {cost.megabytes:.3g} MB and "
-            f"{cost.milliseconds:.3g} ms. Raise the limit, or name a smaller network, as in `--backbone small-cnn`."
+            f"No model fits in {asked}. The closest was {name}, with {_rounded_up(cost.megabytes)} MB and "
+            f"{_rounded_up(cost.milliseconds)} ms. Raise the limit{self._other_remedies()}."
         )
+
+    def _other_remedies(self) -> str:
+        if not isinstance(self._data.input, Pictures):
+            return ""
+        if self._data.interpreter.name == "anomaly":
+            return ", or try a smaller `--size` or `--backbone`"
+        if self._is_named:
+            return (
+                ", or name a smaller backbone or size. A search looks for one only if no setting, such as "
+                "`--backbone` or `--epochs`, says what to train"
+            )
+        return ", or name a smaller network, as in `--backbone small-cnn`"
+
+    def _least_excess(self, entrant: Entrant) -> float:
+        """Going by its backbone's listed costs, and by those measured at other sizes."""
+        recipe, spec, pixels, measured = self._facts(entrant)
+        megabytes = (spec.megabytes or 0) * (recipe.weight_bits or 8) / 32
+        time = (spec.gmacs or 0) * pixels / (spec.size or math.inf) ** 2 / _FASTEST[bool(recipe.int8)]
+        for other, cost in measured.items():
+            # No cost falls faster than the pixels do. A listed size holds for any number of them.
+            share = min(1, pixels / (other or 1))
+            megabytes = cost.megabytes * (1 if spec.megabytes else share)
+            time = max(time, cost.milliseconds * share)
+        return self._excess(Footprint(megabytes, time))
+
+    def _measure(self, entrant: Entrant) -> bool:
+        """Whether its untrained network fits."""
+        recipe, _, pixels, measured = self._facts(entrant)
+        if pixels not in measured:
+            frozen = recipe_for(entrant.model_copy(update={"freeze": None, "epochs": None}), self._recipe)
+            measured[pixels] = self._expected(assemble(updated(frozen, {"teacher": None}), self._data))
+        side = f" at {max(recipe.size)} px" if recipe.size else ""
+        return self.fit(f"{entrant.backbone.name}{side}{' in int8' * bool(recipe.int8)}", measured[pixels])
+
+    def _facts(self, entrant: Entrant) -> tuple[Recipe, BackboneSpec, int, dict[int, Footprint]]:
+        """Its recipe, its backbone, its pixels, and what has been measured of that network."""
+        recipe = recipe_for(entrant, self._recipe)
+        spec = registry().find("backbones", entrant.backbone.name).spec
+        pixels = math.prod(recipe.size) if recipe.size else (spec.size or 0) ** 2
+        network = f"{entrant.backbone!r} {recipe.depths} {recipe.weight_bits} {recipe.int8}"
+        return recipe, spec, pixels, self._measured.setdefault(network, {})
 
     def _expected(self, candidate: Candidate) -> Footprint:
         limit = self._most.milliseconds / _BESIDE_THE_NETWORK.milliseconds
@@ -113,3 +149,8 @@ class Limits:
 
     def _excess(self, cost: Footprint) -> float:
         return max(own / most for own, most in zip(cost, self._most, strict=True))
+
+
+def _rounded_up(cost: float) -> str:
+    """To three figures, so that it serves as a limit."""
+    return f"{Context(3, ROUND_CEILING).create_decimal(str(cost)).normalize():f}"
