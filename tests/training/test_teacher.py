@@ -12,8 +12,10 @@ from PIL import Image
 from torch import nn
 
 import zoo
+from zoo.fit import teacher as teacher_module
 from zoo.fit.methods import stepping
 from zoo.registry import registry
+from zoo.runtime.model_file import ModelFile
 
 
 class Networks:
@@ -145,6 +147,8 @@ def test_a_student_is_never_measured_on_what_a_fine_tuned_teacher_has_learnt(str
     [
         ({"teacher": "sharp", "freeze": "flatten"}, "Freeze less"),
         ({"teacher": "bare.onnx"}, "model folder"),
+        ({"teacher": "modle/"}, "The teacher modle/ is not a model folder"),
+        ({"teacher": "small-cnn", "epochs": 1}, "nothing to teach"),
         ({"unlabelled": "."}, "Add one"),
         ({"teacher": "sharp", "unlabelled": "nowhere"}, "not a folder with pictures"),
     ],
@@ -165,3 +169,104 @@ def test_under_a_limit_the_search_takes_a_teacher_that_is_better(stripes, tmp_pa
     ]
     assert tried[:2] == [("pupil", False, False), ("pupil", True, True)]
     assert json.loads((model.folder / "zoo.json").read_text())["defaults"]["teacher"] == "sharp"
+
+
+def test_what_a_teachers_own_backbone_has_learnt_is_not_measured_on(stripes, tmp_path):
+    base = train(stripes, tmp_path / "base", freeze="none", epochs=1)
+    teacher = zoo.train(draw(tmp_path / "other", 20, 5), tmp_path / "teacher", backbone=base.folder)
+    with pytest.raises(zoo.UsageError, match="none is left to measure"):
+        train(stripes, tmp_path / "student", teacher=teacher.folder, epochs=1)
+
+
+@pytest.fixture
+def lessons(monkeypatch):
+    """The teacher's features of each picture, by its name, as they were last given."""
+    given, features = {}, stepping.teacher_features
+
+    def noted(recipe, data, device, samples):
+        rows = features(recipe, data, device, samples)
+        given.update(zip((sample.source.name for sample in samples), rows.numpy(), strict=True))
+        return rows
+
+    monkeypatch.setattr(stepping, "teacher_features", noted)
+    return given
+
+
+def assert_are_embeddings(lessons, teacher, folder):
+    answers = zoo.predict(teacher, files := sorted(folder.glob("*/*")))
+    np.testing.assert_allclose(
+        [lessons[file.name] for file in files], [own.embedding for own in answers], atol=1e-4
+    )
+
+
+def test_a_teacher_keeps_its_own_normalisation(stripes, tmp_path, lessons):
+    teacher = zoo.train(stripes, tmp_path / "teacher", backbone="sharp", preprocess="pad")
+    settings = {"preprocess": ["pad", "bgr"], "precision": "float32", "epochs": 1}
+    train(stripes, tmp_path / "student", teacher="sharp", **settings)
+    assert_are_embeddings(lessons, teacher, stripes)
+
+
+def test_a_frozen_model_teaches_from_the_features_of_its_training(stripes, tmp_path, lessons, monkeypatch):
+    teacher = zoo.train(stripes, tmp_path / "teacher", backbone="sharp", precision="float32", device="cpu")
+    loaded, load = [], ModelFile._load
+    monkeypatch.setattr("zoo.exporting.shared_features._FEWEST", 10)
+    monkeypatch.setattr(ModelFile, "_load", lambda self, item: loaded.append(item) or load(self, item))
+    train(stripes, tmp_path / "student", teacher=teacher.folder, epochs=1, device="cpu")
+    assert len(loaded) == 2  # one check before refitting, and one in it
+    assert_are_embeddings(lessons, teacher, stripes)
+
+
+@pytest.mark.parametrize("edited", ["picture", "teacher"])
+def test_an_edit_during_the_run_leaves_no_wrong_lesson_in_the_cache(
+    stripes, tmp_path, lessons, monkeypatch, edited
+):
+    teacher = zoo.train(stripes, tmp_path / "teacher", backbone="sharp")
+    if edited == "teacher":
+        other = zoo.train(stripes, tmp_path / "other", backbone="sharp", size=24)
+        edits = {teacher.path: other.path.read_bytes()}
+    else:
+        others = sorted(draw(tmp_path / "other", 10, 7).glob("down/*"))
+        edits = dict(
+            zip(sorted(stripes.glob("across/*")), (own.read_bytes() for own in others), strict=False)
+        )
+    originals = {file: file.read_bytes() for file in edits}
+
+    def write(contents):
+        for file, content in contents.items():
+            file.write_bytes(content)
+
+    def opened_after_the_edit(*given):
+        write(edits)
+        return ModelFile(*given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(teacher_module, "ModelFile", opened_after_the_edit)
+        train(stripes, tmp_path / "first", teacher=teacher.folder, epochs=1)
+    write(originals)
+    train(stripes, tmp_path / "second", teacher=teacher.folder, epochs=1)
+    assert_are_embeddings(lessons, teacher, stripes)
+
+
+def test_unlabelled_pictures_that_went_unused_are_no_part_of_the_recipe(stripes, tmp_path):
+    more = draw(tmp_path / "more", 4, 2)
+    model = zoo.train(stripes, tmp_path / "model", candidates=["pupil"], max_mb=1, unlabelled=more)
+    assert any("no use of 4 unlabelled pictures" in text for text in model.metrics["notices"])
+    assert (
+        zoo.train(output=tmp_path / "again", recipe=model.folder).path.read_bytes() == model.path.read_bytes()
+    )
+
+
+def test_a_listed_candidates_teacher_takes_unlabelled_pictures(stripes, tmp_path):
+    listed = [{"backbone": "pupil", "teacher": "sharp", "epochs": 1}]
+    model = zoo.train(
+        stripes, tmp_path / "model", candidates=listed, unlabelled=draw(tmp_path / "more", 4, 2)
+    )
+    assert "4 unlabelled pictures" in model.metrics["method"]
+
+
+def test_a_teacher_reopens_the_backbone_that_a_search_chose(stripes, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", "sharp")
+    monkeypatch.setattr("zoo.search.ladder._SMALL_NETWORK", "pupil")
+    teacher = zoo.train(stripes, tmp_path / "teacher")
+    student = zoo.train(output=tmp_path / "student", recipe=teacher.folder, teacher=teacher.folder, size=16)
+    assert [own["backbone"] for own in student.metrics["candidates"]] == ["pupil"]

@@ -37,6 +37,10 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
         notice("Too few samples could be held out to calibrate the answers or to learn what is unknown.")
     if isinstance(pictures := exported.file.metadata.input, Pictures):
         _give_notice_of_shrinking(survey, pictures.geometry)
+    if (unlabelled := data.teaching.unlabelled) and not trained.candidate.recipe.teacher:
+        notice(
+            f"The model had no teacher, so it made no use of {counted(len(unlabelled), 'unlabelled picture')}."
+        )
     used = {*splits.train, *splits.validation, *splits.test}
     others = [
         s for s in (*data.dataset.valid, *data.dataset.test) if s not in used and data.interpreter.covers(s)

@@ -29,22 +29,28 @@ def with_teaching(data: Data, recipe: Recipe) -> Data:
         raise UsageError(
             "A teacher is for a network that learns from labelled pictures, not for tables or anomalies."
         )
-    if not (recipe.teacher or recipe.max_mb or recipe.max_ms):
+    if not (
+        recipe.teacher or recipe.max_mb or recipe.max_ms or any(own.teacher for own in recipe.candidates)
+    ):
         raise UsageError(
             "Unlabelled pictures are learnt from a teacher. Add one, as in `--teacher dinov2-small`."
         )
-    unlabelled = _unlabelled(data, recipe)
-    teaching = Teaching(unlabelled, digests={short(data.survey.digest(sample)) for sample in unlabelled})
+    teaching = Teaching()
     if folder := teacher_folder(recipe.teacher):
         file = ModelFile(folder.path, "cpu")
         if not isinstance(file.metadata.input, Pictures) or file.metadata.extra_inputs:
             raise UsageError(f"The teacher {folder.path} must take pictures, and nothing else.")
-        teaching = replace(teaching, key=hashlib.sha256(folder.onnx.read_bytes()).hexdigest())
-        if not _is_free_of_labels(folder, own := own_recipe(file)):
-            listed = Record(folder).listed if folder.samples.is_file() else set()
-            seen = seen_by(file, own, recipe, data, "The teacher")
-            teaching = replace(teaching, seen=seen, digests=teaching.digests | listed)
-    return replace(data, teaching=teaching)
+        teaching = _with_all_seen(Teaching(key=key_of(file)), file, recipe, data)
+    unlabelled = _unlabelled(data, recipe)
+    digests = {short(data.survey.digest(sample)) for sample in (*unlabelled, *teaching.seen)}
+    return replace(
+        data, teaching=replace(teaching, unlabelled=unlabelled, digests=teaching.digests | digests)
+    )
+
+
+def key_of(teacher: ModelFile) -> str:
+    with teacher.path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def teacher_folder(teacher: str | None) -> ModelFolder | None:
@@ -54,7 +60,29 @@ def teacher_folder(teacher: str | None) -> ModelFolder | None:
         raise UsageError(
             f"{teacher} has no record of the pictures that it has seen. Give the teacher's model folder."
         )
+    if teacher and not folder:
+        try:
+            registry().find("backbones", teacher)
+        except UsageError as error:
+            raise UsageError(f"The teacher {teacher} is not a model folder. {error}") from None
     return folder
+
+
+def _with_all_seen(teaching: Teaching, file: ModelFile, recipe: Recipe, data: Data) -> Teaching:
+    """Add what has shaped a model's features: its own samples, and those of each model that it was built on."""
+    met = set()
+    while not _is_free_of_labels(folder := ModelFolder(file.path.parent), own := own_recipe(file)):
+        met.add(folder.path.resolve())
+        teaching = replace(
+            teaching,
+            seen=teaching.seen | seen_by(file, own, recipe, data, "The teacher"),
+            digests=teaching.digests | (Record(folder).listed if folder.samples.is_file() else set()),
+        )
+        base = named_model(own.backbone.name) if own and own.backbone else None
+        if not base or base.path.resolve() in met:
+            break
+        file = ModelFile(base.path, "cpu")
+    return teaching
 
 
 def _is_free_of_labels(folder: ModelFolder, recipe: Recipe | None) -> bool:

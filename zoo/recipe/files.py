@@ -27,8 +27,7 @@ def resolve_recipe(source: str | os.PathLike[str] | Recipe | None, settings: Map
     """Lay settings over a recipe. A setting's key may be dotted, and those of `training` need no prefix."""
     given = {_whole_key(key): value for key, value in settings.items() if value is not None}
     if isinstance(source, str | os.PathLike):
-        keys = {key.partition(".")[0] for key in given}
-        source = _read(recipe_file(source), reopened=_reopened(keys))
+        source = _read(recipe_file(source), given={key.partition(".")[0] for key in given})
     return updated(source or Recipe(), given)
 
 
@@ -50,6 +49,8 @@ def as_toml(recipe: Recipe, folder: Path) -> str:
     idle = {"training": set() if recipe.training.asks_for_steps else STEPS_ONLY}
     data = recipe.model_dump(mode="json", exclude=idle, exclude_none=True)
     data = {key: value for key, value in data.items() if value or key not in SEARCH_KEYS}
+    if not recipe.teacher:
+        data.pop("unlabelled", None)
     return tomli_w.dumps(_with_paths(data, written))
 
 
@@ -64,9 +65,9 @@ def recipe_file(source: str | os.PathLike[str]) -> Path:
     return registry().find("recipes", str(source)).spec.path
 
 
-def _reopened(given: set[str]) -> set[str]:
+def _reopened(given: set[str], saved: Recipe) -> set[str]:
     """The keys whose values a saved run must choose again, if it chose them itself, because of those that are given."""
-    if given & {"backbone", *SEARCH_KEYS}:
+    if given & {"backbone", *SEARCH_KEYS} or ("teacher" in given and not saved.teacher):
         return _OF_THE_METHOD | set(ENTRANT_KEYS)
     return _OF_THE_METHOD if given & {"training", "head", "freeze", "edits", "depths"} else set()
 
@@ -76,7 +77,7 @@ def _whole_key(key: str) -> str:
     return f"training.{key}" if first in Training.model_fields and first not in Recipe.model_fields else key
 
 
-def _read(path: Path, *, reopened: set[str]) -> Recipe:
+def _read(path: Path, *, given: set[str]) -> Recipe:
     try:
         data = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
@@ -88,7 +89,7 @@ def _read(path: Path, *, reopened: set[str]) -> Recipe:
     data = _with_paths(data, lambda text: str(located(text, path.parent) or text))
     recipe, folder = _parsed(data, str(path)), ModelFolder.holding(path)
     if folder and folder.holds_a_model():
-        return _parsed(_of_model(folder, data, reopened=reopened), str(path))
+        return _parsed(_of_model(folder, data, reopened=_reopened(given, recipe)), str(path))
     return recipe
 
 
