@@ -61,6 +61,12 @@ def test_weights_take_8_bits_where_the_limit_needs_that(colours, tmp_path, setti
     assert saved["weight_bits"] == 8 and "max_mb" not in saved
 
 
+def test_the_measured_size_allows_for_the_last_training_on_all_pictures(paint, tmp_path):
+    data = paint(tmp_path / "data", 30)
+    model = zoo.train(data, tmp_path / "model", backbone="heavy", freeze="none", epochs=1, max_mb=0.5)
+    assert 1 <= model.metrics["candidates"][0]["megabytes"] / megabytes(model.path) < 1.02
+
+
 def test_a_packed_file_repeats_and_exports_like_any_other(colours, tmp_path):
     model = zoo.train(colours, tmp_path / "model", backbone="heavy", max_mb=0.4)
     assert (

@@ -16,11 +16,13 @@ from zoo.preparation.prepare import Data
 from zoo.progress import collected_notices, hushed
 from zoo.protocols import BackboneSpec
 from zoo.recipe.files import updated
+from zoo.recipe.methods import Steps
 from zoo.recipe.settings import Entrant, Recipe
 from zoo.registry import registry
 from zoo.runtime.extras import extras_of, stacked
 from zoo.runtime.sessions import open_session, run_session
 from zoo.search.ladder import recipe_for
+from zoo.tasks.task import Decision
 
 _FASTEST = (0.25, 0.75)
 """No core makes more billions of float32 multiplications in a millisecond, or of int8 ones."""
@@ -72,7 +74,8 @@ class Limits:
 
         def measured() -> tuple[float, ...]:
             with hushed(True), collected_notices():
-                exported = export_onnx(trained, trained.candidate.task.calibrate(trained.evidence))
+                decision = trained.candidate.task.calibrate(trained.evidence)
+                exported = export_onnx(trained, decision)
             sample, metadata = trained.samples[0], exported.file.metadata
             batch = metadata.input.load_for_file(sample.id, sample.source, fixed_size=False)[None]
             extras = stacked([extras_of(sample.id, sample.extras, metadata.extra_inputs)])
@@ -80,7 +83,7 @@ class Limits:
             time = milliseconds(
                 lambda: run_session(session, metadata.input.name, batch, extras), 0.5, self._most.milliseconds
             )
-            return len(exported.content) / 1e6, time
+            return (len(exported.content) + _added_by_refitting(trained, decision)) / 1e6, time
 
         return Footprint(*distributed.from_main(measured))
 
@@ -149,6 +152,19 @@ class Limits:
 
     def _excess(self, cost: Footprint) -> float:
         return max(own / most for own, most in zip(cost, self._most, strict=True))
+
+
+def _added_by_refitting(trained: Trained, decision: Decision) -> int:
+    """In bytes, at most. The tests for "unknown" keep a direction for every so many samples."""
+    splits, method = trained.candidate.splits, trained.candidate.method
+    if not (isinstance(method, Steps) and method.refit_epochs):
+        return 0
+    growth = 1 + len(splits.validation) / len(splits.train)
+    return sum(
+        own[:, 0].nbytes * (math.floor((own.shape[1] + 1) * growth) - own.shape[1])
+        for name, own in decision.named_buffers()
+        if name.endswith("directions") and own.shape[1]
+    )
 
 
 def _rounded_up(cost: float) -> str:
