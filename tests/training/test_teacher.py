@@ -178,6 +178,26 @@ def test_what_a_teachers_own_backbone_has_learnt_is_not_measured_on(stripes, tmp
         train(stripes, tmp_path / "student", teacher=teacher.folder, epochs=1)
 
 
+def test_a_class_that_is_new_to_a_fine_tuned_teacher_is_still_learnt(stripes, tmp_path, paint, taught):
+    teacher = train(stripes, tmp_path / "teacher", freeze="none", epochs=1)
+    paint(stripes, 20, {"red": (200, 60, 60)}, seed=9)
+    student = train(stripes, tmp_path / "student", teacher=teacher.folder, epochs=1)
+    assert (student.metrics["count"], sum(name.startswith("9-") for name in taught[-1])) == (4, 16)
+
+
+def test_figures_on_what_a_backbone_has_learnt_come_with_a_notice(stripes, tmp_path):
+    tuned = train(stripes, tmp_path / "tuned", freeze="none", epochs=1)
+    frozen = zoo.train(stripes, tmp_path / "frozen", backbone="sharp")
+    draw(stripes, 10, 1)
+    said = [
+        " ".join(
+            zoo.train(stripes, tmp_path / f"on-{own.folder.name}", backbone=own.folder).metrics["notices"]
+        )
+        for own in (tuned, frozen)
+    ]
+    assert "learnt from 120 samples of the 130" in said[0] and "learnt from" not in said[1]
+
+
 @pytest.fixture
 def lessons(monkeypatch):
     """The teacher's features of each picture, by its name, as they were last given."""

@@ -100,13 +100,19 @@ def _new_to_the_teacher(
     taught_groups = {sample.group or sample for sample in train if sample in seen}
     taught_groups |= {sample.group or sample for sample in filterfalse(can_measure, train)}
     new = [sample for sample in train if (sample.group or sample) not in taught_groups]
-    if len(new) < _FEWEST_NEW:
+    # A class that only the new samples have must still be learnt, so it gives no more than the usual share.
+    usual, known = holdout or _NEW_SHARE, set(map(stratify, set(train).difference(new)))
+    novel_groups = {sample.group or sample for sample in new if stratify(sample) not in known}
+    novel = [sample for sample in new if (sample.group or sample) in novel_groups]
+    rest = [sample for sample in new if (sample.group or sample) not in novel_groups]
+    share = usual * (len(train) - len(novel)) / max(1, len(rest))
+    test = set(rest if share > 0.9 else hold_out(rest, share, seed, stratify)[1])
+    test.update(hold_out(novel, usual, seed, stratify)[1] if novel else ())
+    if len(new) < _FEWEST_NEW or not test:
         raise UsageError(
             "The teacher has learnt from these pictures, so none is left to measure its student. Give data with a "
             "`test` split, train the teacher with `--holdout 0.2`, or use a teacher whose backbone is frozen."
         )
-    share = (holdout or _NEW_SHARE) * len(train) / len(new)
-    test = set(new if share > 0.9 else hold_out(new, share, seed, stratify)[1])
     return [sample for sample in train if sample not in test], [sample for sample in train if sample in test]
 
 

@@ -1,7 +1,7 @@
 """Prepares data for distillation, so that nothing held out reaches the student."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from zoo.data.remote.models import is_on_the_hub, named_model
 from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.walking import picture_files
-from zoo.errors import UsageError
+from zoo.errors import UsageError, ZooError
 from zoo.inputs.pictures import Pictures
 from zoo.model_folder.contents import ModelFolder, read_json
 from zoo.preparation.prepare import Data, Teaching, if_it_matches
@@ -40,7 +40,7 @@ def with_teaching(data: Data, recipe: Recipe) -> Data:
         file = ModelFile(folder.path, "cpu")
         if not isinstance(file.metadata.input, Pictures) or file.metadata.extra_inputs:
             raise UsageError(f"The teacher {folder.path} must take pictures, and nothing else.")
-        teaching = _with_all_seen(Teaching(key=key_of(file)), file, recipe, data)
+        teaching = _with_all_seen(Teaching(key=key_of(file)), file, recipe, data, "The teacher")
     unlabelled = _unlabelled(data, recipe)
     digests = {short(data.survey.digest(sample)) for sample in (*unlabelled, *teaching.seen)}
     return replace(
@@ -68,14 +68,24 @@ def teacher_folder(teacher: str | None) -> ModelFolder | None:
     return folder
 
 
-def _with_all_seen(teaching: Teaching, file: ModelFile, recipe: Recipe, data: Data) -> Teaching:
+def seen_by_backbone(recipe: Recipe, data: Data) -> Set[Sample]:
+    """The samples whose labels have shaped a model that serves as the backbone."""
+    with suppress(ZooError):  # only its weights had to be whole
+        if recipe.backbone and (folder := named_model(recipe.backbone.name)):
+            return _with_all_seen(
+                Teaching(), ModelFile(folder.path, "cpu"), recipe, data, "The backbone"
+            ).seen
+    return frozenset()
+
+
+def _with_all_seen(teaching: Teaching, file: ModelFile, recipe: Recipe, data: Data, name: str) -> Teaching:
     """Add what has shaped a model's features: its own samples, and those of each model that it was built on."""
     met = set()
     while not _is_free_of_labels(folder := ModelFolder(file.path.parent), own := own_recipe(file)):
         met.add(folder.path.resolve())
         teaching = replace(
             teaching,
-            seen=teaching.seen | seen_by(file, own, recipe, data, "The teacher"),
+            seen=teaching.seen | seen_by(file, own, recipe, data, name),
             digests=teaching.digests | (Record(folder).listed if folder.samples.is_file() else set()),
         )
         base = named_model(own.backbone.name) if own and own.backbone else None
@@ -119,7 +129,7 @@ def _unlabelled(data: Data, recipe: Recipe) -> Sequence[Sample]:
     if len(kept) < len(given):
         notice(
             f"{counted(len(given) - len(kept), 'unlabelled picture is', 'unlabelled pictures are')} left out, as "
-            "unreadable, or as a copy or a version of a labelled one."
+            "unreadable, as a copy or a version of a labelled one, or as a member of its group."
         )
     status(f"{counted(len(kept), 'unlabelled picture')} can be learnt from the teacher.")
     return kept
