@@ -5,7 +5,8 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import onnx
@@ -28,16 +29,22 @@ _EXPORTERS = ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")
 _LARGEST_FILE = 2**31 - 2**24
 
 
-class Converted(NamedTuple):
-    model: onnx.ModelProto
-    session: onnxruntime.InferenceSession
-    """Each run takes one core."""
+class Converted:
+    """An ONNX model. It is parsed and opened only when needed, since each takes a while."""
 
-    @classmethod
-    def of(cls, data: bytes) -> "Converted":
-        return cls(onnx.load_from_string(data), open_session(data, "cpu", threads=1))
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    @cached_property
+    def model(self) -> onnx.ModelProto:
+        return onnx.load_from_string(self.content)
+
+    @cached_property
+    def session(self) -> onnxruntime.InferenceSession:
+        return open_session(self.content, "cpu", threads=1)
 
     def run(self, *inputs: Tensor) -> list[NDArray[Any]]:
+        """Each run takes one core."""
         names = (given.name for given in self.model.graph.input)
         return self.session.run(None, {name: inputs[int(name.rpartition("_")[2])].numpy() for name in names})
 
@@ -103,7 +110,7 @@ def convert(
                 _PlainAttention(),
             ):
                 data = export(module, tuple(examples), names)
-            converted = Converted.of(data)
+            converted = Converted(data)
             gap = max(differences(converted.run(*single), expected, meanings))
         except Exception as error:  # exporters and runtimes raise errors of every kind
             problem = str(error.__cause__ or error).strip().partition("\n")[0]

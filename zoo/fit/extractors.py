@@ -63,9 +63,9 @@ class Body(nn.Module):
         key = self.key(f"converted by zoograft {version('zoograft')} and torch {torch.__version__}")
         with Store() as store:
             if data := store.get_many([key])[0]:
-                return Converted.of(data)
+                return Converted(data)
             converted = self._converted()
-            store.put_many([(key, converted.model.SerializeToString())])
+            store.put_many([(key, converted.content)])
         return converted
 
     def _converted(self) -> Converted:
@@ -75,7 +75,7 @@ class Body(nn.Module):
         from zoo.exporting.int8 import Int8  # slow to import
 
         int8 = Int8(converted.model, self._calibration)
-        return Converted.of(int8.network(int8.shares).SerializeToString())
+        return Converted(int8.network(int8.shares).SerializeToString())
 
     @cached_property
     def _calibration(self) -> list[NDArray[Any]]:
@@ -93,7 +93,12 @@ class Body(nn.Module):
         )
 
     def boundary_example(self) -> list[Tensor]:
-        return [torch.from_numpy(part) for part in self.onnx.run(self.example)]
+        return [part.clone(memory_format=torch.contiguous_format) for part in self._boundary_example]
+
+    @cached_property
+    @torch.no_grad()
+    def _boundary_example(self) -> tuple[Tensor, ...]:
+        return self(self.example)
 
     def extras_example(self) -> list[Tensor]:
         """The further inputs that go with `example`, as the file takes them."""
@@ -147,7 +152,7 @@ class OnnxExtractor:
         return self.body.key("onnxruntime")
 
     def extract(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
-        run = self.body.onnx.run
+        run, _ = self.body.onnx.run, self.body.onnx.session  # opened here, or each thread would open its own
         return ordered_map(lambda batch: _joined(map(torch.from_numpy, run(batch))), batches)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from zoo.errors import UsageError, ZooError
+from zoo.files import flush
 from zoo.model_folder.seal import sealed
 
 FORMAT = 2
@@ -99,20 +100,22 @@ class ModelFolder:
             check_format(data["format"], str(self.path))
             return TypeAdapter(Manifest).validate_python(data)
 
+    def write_network(self, onnx: bytes, weights: bytes) -> None:
+        """These files are large, so they are worth putting on the disk while the rest is made."""
+        for path, content in ((self.onnx, onnx), (self.weights, weights)):
+            path.write_bytes(content)
+            flush(path)
+
     def write(
         self,
         manifest: Manifest,
         *,
-        onnx: bytes,
-        weights: bytes,
         recipe: str,
         samples: Any,
         metrics: Any,
         report: str,
         card: str,
     ) -> None:
-        self.onnx.write_bytes(onnx)
-        self.weights.write_bytes(weights)
         self.recipe.write_text(recipe, "utf-8", "backslashreplace")
         self.report.write_text(report, "utf-8")
         self.card.write_text(sealed(card), "utf-8")

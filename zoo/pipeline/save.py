@@ -1,5 +1,6 @@
 """Writes a model folder."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import torch
@@ -45,7 +46,10 @@ def save(
     advice, sources = advise(run, found, results, data), run.asked.sources
     metrics = without_home(results.as_dict()) | advice
     results = replace(results, evaluation=replace(results.evaluation, advice=advice))
-    with run.destination.staged() as folder:
+    with run.destination.staged() as folder, ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(
+            folder.write_network, exported.content, weights_file(preprocessing, network, decision)
+        )
         recipe = as_toml(candidate.recipe, folder.path)
         page = run_page(
             results,
@@ -62,14 +66,13 @@ def save(
         write_findings(folder.findings, listed)
         folder.write(
             manifest,
-            onnx=exported.content,
-            weights=weights_file(preprocessing, network, decision),
             recipe=recipe,
             samples=record_of(data, learnt, is_taught=bool(candidate.recipe.teacher)),
             metrics=metrics,
             report=page,
             card=model_card(results, exported.file, len(exported.content), bool(candidate.recipe.teacher)),
         )
+        writing.result()
     remember(manifest.run, candidate.recipe.data)
     for key in (manifest.run, *found.checkpoints):
         Checkpoint(key).discard()
