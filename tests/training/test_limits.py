@@ -25,11 +25,16 @@ class Heavy:
     def zoo_backbones(self):
         return [
             zoo.BackboneSpec("heavy", self.build, 16, "cc0"),
+            zoo.BackboneSpec("offline", self.fail, 16, "cc0"),
             zoo.BackboneSpec("listed", self.build, 16, "cc0", megabytes=1.2),
             zoo.BackboneSpec(
                 "huge", lambda *_: pytest.fail("It was loaded"), 16, "cc0", megabytes=100, gmacs=50
             ),
         ]
+
+    @staticmethod
+    def fail(_options, _request):
+        raise zoo.ZooError("There is no connection.")
 
     @staticmethod
     def build(_options, request):
@@ -195,3 +200,22 @@ def test_the_search_takes_int8_only_where_the_time_needs_it(colours, tmp_path, m
 def test_int8_is_refused_for_layers_that_train(colours, tmp_path):
     with pytest.raises(zoo.UsageError, match="zoo export --int8"):
         zoo.train(colours, tmp_path / "model", backbone="heavy", freeze="none", int8=True)
+
+
+def test_a_challenger_that_can_not_be_loaded_is_left_out(colours, tiny, tmp_path):
+    model = zoo.train(colours, tmp_path / "model", candidates=[tiny, "offline"], max_mb=1)
+    assert "The candidate offline was left out. There is no connection." in model.metrics["notices"]
+
+
+def test_an_earlier_file_over_the_limit_is_not_taken_for_this_run(colours, tiny, tmp_path):
+    model = zoo.train(colours, tmp_path / "model", backbone=tiny)
+    with pytest.raises(zoo.UsageError, match="--force"):
+        zoo.train(colours, model.folder, backbone=tiny, max_mb=0.9 * megabytes(model.path))
+
+
+def test_an_anomaly_models_patches_count_towards_8_bit_weights(colours, tmp_path):
+    settings = {"task": "anomaly", "backbone": "heavy", "size": 32}
+    limit = megabytes(zoo.train(colours / "red", tmp_path / "whole", **settings).path) - 0.1
+    assert (
+        1.5 < megabytes(zoo.train(colours / "red", tmp_path / "small", max_mb=limit, **settings).path) < limit
+    )

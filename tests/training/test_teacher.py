@@ -290,3 +290,11 @@ def test_a_teacher_reopens_the_backbone_that_a_search_chose(stripes, tmp_path, m
     teacher = zoo.train(stripes, tmp_path / "teacher")
     student = zoo.train(output=tmp_path / "student", recipe=teacher.folder, teacher=teacher.folder, size=16)
     assert [own["backbone"] for own in student.metrics["candidates"]] == ["pupil"]
+
+
+def test_a_setting_of_the_training_leaves_the_student_small(stripes, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.inputs.pictures.Pictures.default_backbone", "sharp")
+    monkeypatch.setattr("zoo.search.ladder._SMALL_NETWORK", "pupil")
+    monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (16, 16))
+    model = zoo.train(stripes, tmp_path / "model", teacher="sharp", epochs=1, find_related=False)
+    assert (model.metrics["backbone"], model.metrics["size"]) == ("pupil", 20)

@@ -21,7 +21,7 @@ _FLAGS = {
 """The keys of a recipe that have an option of their own."""
 _OF_THE_NETWORK = {
     "backbone", "size", "edits", "depths", "head", "freeze", "candidates", "weight_bits", "teacher", "unlabelled",
-    "training",
+    "int8", "training",
 }  # fmt: skip
 _LARGE_SIDE = 224
 _PATHS = {"corrections", "teacher", "unlabelled", "backbone"}

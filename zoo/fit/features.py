@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -22,7 +23,7 @@ class Features:
     """Gives samples' features. The extractor gets only those that are not in the cache."""
 
     def __init__(self, extractor: Extractor, digest: Callable[[Sample], bytes]) -> None:
-        self._extractor, self.body, self.digest = extractor, extractor.body, digest
+        self._extractor, self.body, self.digest = extractor, extractor.body, cache(digest)
         self._shapes = self.body.cut.boundary_shapes
         self._widths = [math.prod(shape) for shape in self._shapes]
         self.bytes_each = 4 * sum(self._widths)
@@ -58,43 +59,36 @@ class Features:
 
     def _rows(self, samples: Sequence[Sample], keep: bool, quiet: bool) -> Tensor:
         rows = torch.empty(len(samples), sum(self._widths))
-        cached = self.body.has_weights
-        keys = (
-            [self._extractor.key + self.digest(sample) + self._change_name for sample in samples]
-            if cached
-            else []
-        )
-        with Store() as store:
-            missing = self._fill_from(store, keys, rows) if cached else list(range(len(samples)))
-            if cached and not quiet and samples:
+        if not self.body.has_weights:
+            done = 0
+            for values in self._checked(samples, quiet):
+                rows[done : (done := done + len(values))] = values
+            return rows
+
+        def computed(missing: list[int]) -> Iterator[list[bytes]]:
+            if samples and not quiet:
                 known = len(samples) - len(missing)
                 status(f"Features: {counted(len(missing), 'sample')} to compute, {known:,} from the cache.")
-            with bar("Computing features", 0 if quiet else len(missing)) as advance:
-                done = 0
-                for values in self._computed([samples[index] for index in missing]):
-                    indices = missing[done : done + len(values)]
-                    if not values.isfinite().all():
-                        raise ZooError(
-                            "The frozen layers gave values that are not numbers. Check their weights, or "
-                            "try `--set precision=float32`."
-                        )
-                    rows[indices] = values
-                    if cached and keep:
-                        store.put_many((keys[i], rows[i].numpy().tobytes()) for i in indices)
-                    done += len(values)
-                    advance(len(values))
+            for values in self._checked([samples[index] for index in missing], quiet):
+                yield [row.tobytes() for row in values.numpy()]
+
+        keys = [self._extractor.key + self.digest(sample) + self._change_name for sample in samples]
+        array = rows.numpy()
+        with Store() as store:
+            for index, value in store.found_or_computed(keys, computed, keep=keep):
+                array[index] = np.frombuffer(value, np.float32)
         return rows
 
-    def _fill_from(self, store: Store, keys: Sequence[bytes], rows: Tensor) -> list[int]:
-        """Copy in what the cache has, and return the indices of the rest."""
-        missing, array = [], rows.numpy()
-        for start in range(0, len(keys), 256):
-            for index, value in enumerate(store.get_many(keys[start : start + 256]), start):
-                if value is None:
-                    missing.append(index)
-                else:
-                    array[index] = np.frombuffer(value, np.float32)
-        return missing
+    def _checked(self, samples: Sequence[Sample], quiet: bool) -> Iterator[Tensor]:
+        with bar("Computing features", 0 if quiet else len(samples)) as advance:
+            for values in self._computed(samples):
+                if not values.isfinite().all():
+                    raise ZooError(
+                        "The frozen layers gave values that are not numbers. Check their weights, or "
+                        "try `--set precision=float32`."
+                    )
+                yield values
+                advance(len(values))
 
     def _computed(self, samples: Sequence[Sample]) -> Iterator[Tensor]:
         if samples:  # else the extractor need not be started

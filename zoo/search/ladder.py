@@ -85,6 +85,14 @@ def recipe_for(entrant: Entrant, recipe: Recipe) -> Recipe:
     return updated(without_search(recipe), own)
 
 
+def with_student(recipe: Recipe, data: Data) -> Recipe:
+    """Where there is no search, a teacher's student is still the first of the ladder, unless another is named."""
+    if recipe.backbone or not recipe.teacher:
+        return recipe
+    student = _built_in(recipe, data, task_for(recipe, data)).starts[0]
+    return updated(recipe, {"backbone": student.backbone, "size": recipe.size or student.size})
+
+
 def without_search(recipe: Recipe) -> Recipe:
     return updated(recipe, {"budget": None, "candidates": (), "licences": ()})
 

@@ -11,7 +11,6 @@ from zoo.recipe.settings import Entrant
 from zoo.search import choice
 from zoo.search.choice import Losses
 from zoo.search.ladder import Ladder
-from zoo.search.limits import Limits
 from zoo.search.planner import journal_name
 from zoo.search.standings import Standings
 
@@ -40,7 +39,7 @@ _TUNING = _Tuning()
 class Order:
     ladder: Ladder
     standings: Standings
-    limits: Limits
+    is_within_limits: Callable[[Entrant], bool]
     has_budget: bool
     teacher_losses: Callable[[str], Losses | None]
     """Cross-validates a backbone, if it can."""
@@ -49,7 +48,7 @@ class Order:
         """Each entrant, picked once the last has been tried, and whether it is one of the `further` ones."""
         tried = {self.standings.leading.name}
         for alternatives, is_further in self._alternatives():
-            if (entrant := next(filter(self.limits.allow, alternatives), None)) and journal_name(
+            if (entrant := next(filter(self.is_within_limits, alternatives), None)) and journal_name(
                 entrant
             ) not in tried:
                 tried.add(journal_name(entrant))

@@ -32,7 +32,7 @@ from zoo.search import choice
 from zoo.search.choice import Losses, Trial
 from zoo.search.clock import Clock
 from zoo.search.journal import Journal
-from zoo.search.ladder import ladder_for, without_search
+from zoo.search.ladder import ladder_for, with_student, without_search
 from zoo.search.limits import Limits
 from zoo.search.order import Order
 from zoo.search.planner import Plan, Planner, assembled
@@ -81,11 +81,12 @@ class Search:
         if self._ladder:
             self._start_from(self._ladder.starts)
         else:
-            self._first = assemble(without_search(recipe), data, own_network)
+            named = recipe if own_network is not None else with_student(recipe, data)
+            self._first = assemble(without_search(named), data, own_network)
             self._limits.check(self._first)
         self.key = self._first.run_key(data, device)
         """A hash of all that decides the search, the machine's speed aside."""
-        if self._ladder:
+        if self._ladder or self._limits:
             asked = recipe.model_dump_json(include={*SEARCH_KEYS, "size"})
             self.key = hashlib.sha256(f"{self.key} {asked}".encode()).hexdigest()[:32]
         self._journal = Journal(f"{self.key}-search")
@@ -105,7 +106,9 @@ class Search:
         standings = self._standings
         standings.leading, standings.leader = self._first_rung()
         order = (
-            Order(ladder, standings, self._limits, self._has_budget, self._teacher_losses) if ladder else ()
+            Order(ladder, standings, self._is_within_limits, self._has_budget, self._teacher_losses)
+            if ladder
+            else ()
         )
         for entrant, is_further in order:
             planned = partial(self._planner.challenger, entrant, standings.leading, may_repeat=is_further)
@@ -147,6 +150,11 @@ class Search:
                 status(f"Stopped: {stop}.")
                 self._trials.clear()
                 self._start_from(self._starts[self._starts.index(plan.entrant) + 1 :] if plan.entrant else ())
+
+    def _is_within_limits(self, entrant: Entrant) -> bool:
+        with _left_out_on_failure(entrant.backbone.name):
+            return self._limits.allow(entrant)
+        return False
 
     def _teacher_losses(self, name: str) -> Losses | None:
         if self._planner.can_spare(1, self._standings.leading):

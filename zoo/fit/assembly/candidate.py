@@ -41,6 +41,7 @@ from zoo.progress import notice, status
 from zoo.recipe.files import updated
 from zoo.recipe.methods import Remember, Solve, Steps
 from zoo.recipe.settings import Recipe
+from zoo.tasks.anomaly.memory import MOST_MEMORY_BYTES
 from zoo.tasks.task import Task
 from zoo.text import counted, some
 
@@ -118,11 +119,8 @@ def assemble(
     built |= {
         f"training.{key}": own for key, own in network.configuration if getattr(recipe.training, key) is None
     }
-    if (
-        recipe.max_mb
-        and not (recipe.weight_bits or recipe.int8)
-        and weight_bytes(network) * _ROOM > recipe.max_mb * 1e6
-    ):
+    most_bytes = weight_bytes(network) * _ROOM + (0 if task.default_head else MOST_MEMORY_BYTES)
+    if recipe.max_mb and not (recipe.weight_bits or recipe.int8) and most_bytes > recipe.max_mb * 1e6:
         built["weight_bits"] = defaults["weight_bits"] = 8
     built |= {"max_mb": None, "max_ms": None}  # they choose a candidate, and are no part of it
     built["preprocess"] = [with_defaults("preprocessors", choice) for choice in preprocessing.choices]

@@ -39,6 +39,7 @@ class _Tuning:
 
 
 _TUNING = _Tuning()
+MOST_MEMORY_BYTES = 4 * _TUNING.patches * _TUNING.width
 _QUERIES = 512
 _PAIRS = 8000
 
