@@ -67,6 +67,8 @@ class Backbone:
     choice: Choice | None = None
     """A name and options that rebuild the architecture with no outside file. The registry fills it in
     with what was asked for, so only a backbone that is read from a file needs to set it."""
+    origin: tuple[Path, Tensor] | None = field(default=None, repr=False)
+    """`zoo.load` sets it: the model folder, and the weights of its output layer."""
 
 
 @runtime_checkable

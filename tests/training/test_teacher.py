@@ -185,17 +185,45 @@ def test_a_class_that_is_new_to_a_fine_tuned_teacher_is_still_learnt(stripes, tm
     assert (student.metrics["count"], sum(name.startswith("9-") for name in taught[-1])) == (4, 16)
 
 
-def test_figures_on_what_a_backbone_has_learnt_come_with_a_notice(stripes, tmp_path):
+@pytest.mark.parametrize("how", ["backbone", "network"])
+def test_what_an_earlier_model_has_learnt_is_not_scored_as_new(stripes, tmp_path, how):
     tuned = train(stripes, tmp_path / "tuned", freeze="none", epochs=1)
-    frozen = zoo.train(stripes, tmp_path / "frozen", backbone="sharp")
+
+    def continued(name):
+        start = {"network": zoo.load(tuned.folder), "epochs": 1} if how == "network" else {how: tuned.folder}
+        return zoo.train(stripes, tmp_path / name, **start)
+
+    same = continued("same").metrics
+    assert same["seen"] and "says nothing of new ones" in same["headline"]
+    assert same["outlook"]["is_unseen"] is False
     draw(stripes, 10, 1)
-    said = [
-        " ".join(
-            zoo.train(stripes, tmp_path / f"on-{own.folder.name}", backbone=own.folder).metrics["notices"]
-        )
-        for own in (tuned, frozen)
-    ]
-    assert "learnt from 120 samples of the 130" in said[0] and "learnt from" not in said[1]
+    more = continued("more").metrics
+    assert not more["seen"] and (more["count"] == 10 if how == "backbone" else 0 < more["count"] < 10)
+
+
+def test_a_model_remembers_what_its_start_has_learnt(stripes, tmp_path):
+    tuned = train(stripes, tmp_path / "tuned", freeze="none", epochs=1)
+    draw(tmp_path / "others", 30, 1)
+    model = zoo.train(tmp_path / "others", tmp_path / "model", network=zoo.load(tuned.folder), epochs=1)
+    assert not model.metrics["seen"] and zoo.evaluate(model.folder, stripes).seen
+
+
+def test_a_frozen_backbone_has_learnt_nothing(stripes, tmp_path):
+    frozen = zoo.train(stripes, tmp_path / "frozen", backbone="sharp")
+    again = zoo.train(stripes, tmp_path / "again", backbone=frozen.folder).metrics
+    assert (again["seen"], again["count"]) == (False, 120)
+
+
+def test_a_solved_head_that_knows_the_held_out_labels_is_solved_again(tmp_path, tiny):
+    noise = np.random.default_rng(0)
+    for number in range(24):
+        (folder := tmp_path / "noise" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(noise.integers(0, 256, (8, 8, 3), np.uint8)).save(folder / f"{number}.png")
+    first = zoo.train(tmp_path / "noise", tmp_path / "first", backbone=tiny, l2=1e-6)
+    assert zoo.evaluate(first.folder, tmp_path / "noise").accuracy == 1
+    settings = {"epochs": 1, "learning_rate": 1e-9, "holdout": 0.5}
+    second = zoo.train(tmp_path / "noise", tmp_path / "second", network=zoo.load(first.folder), **settings)
+    assert not second.metrics["seen"] and second.accuracy < 0.8
 
 
 @pytest.fixture

@@ -48,6 +48,9 @@ def unseen_in_training(
     if not evaluation.count:
         text = f"The model learnt from {counted(learnt, noun)}, and none could be used to measure it."
         return Unseen(None, text + uncounted)
+    if evaluation.seen:
+        text = f"Training began from a model that had learnt from all the {noun}s that could be scored."
+        return Unseen(False, text)
     if evaluation.split == CROSS_VALIDATION and evaluation.task == "anomaly":
         text = "Each good picture was scored as if the model had not learnt from it. Defects are never learnt from."
     elif evaluation.split == CROSS_VALIDATION:

@@ -12,6 +12,7 @@ from zoo.fit.onnx_file import export_onnx
 from zoo.graph.network import Network
 from zoo.model_folder.destination import Destination
 from zoo.options import Choice
+from zoo.pipeline.earlier_model import with_past
 from zoo.pipeline.echo import without_echo
 from zoo.pipeline.measure import measure
 from zoo.pipeline.run import restarts_on_change, training_run
@@ -85,8 +86,8 @@ def train(
 
     with shown(progress), training_run(asked, destination, device, may_reuse=may_reuse) as run:
         prepared = prepare(asked, ports=Ports.of(asked, network if isinstance(network, Network) else None))
-        prepared = with_teaching(prepared, asked)
-        search = Search(asked, prepared, network, run.device, clock)
+        settled, prepared = with_past(asked, with_teaching(prepared, asked), network)
+        search = Search(settled, prepared, network, run.device, clock)
         if not run.is_done(search.key, prepared):
             found = without_echo(search.run(), prepared)  # the search fits each candidate
             if run.writes_model():

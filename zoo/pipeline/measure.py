@@ -17,9 +17,9 @@ from zoo.fit.onnx_file import Exported
 from zoo.inputs.pictures import Pictures
 from zoo.inputs.rows import Rows
 from zoo.pipeline.cached_file import CachedFile
+from zoo.pipeline.earlier_model import without_past
 from zoo.pipeline.learning_curve import learning_curves
 from zoo.preparation.prepare import Data, describe_data
-from zoo.preparation.teaching import seen_by_backbone
 from zoo.progress import notice, notices_so_far
 from zoo.runtime.model_file import ModelFile, OutputSource
 from zoo.search.search import Outcome
@@ -54,11 +54,9 @@ def measure(exported: Exported, found: Outcome, decision: Decision, data: Data) 
     left_out = sum(can_measure(sample) and sample not in scored for sample in splits.train)
     if splits.measured_on == CROSS_VALIDATION and left_out:
         notice(f"The figures leave out {counted(left_out, 'sample')} that no fold could measure.")
-    if known := seen_by_backbone(trained.candidate.recipe, data) & {own.sample for own in evaluation.answers}:
-        notice(
-            f"The backbone has learnt from {counted(len(known), 'sample')} of the {len(evaluation.answers):,} that "
-            "were scored, so the figures may be far too high. Measure on a `test` split that is new to it."
-        )
+    if data.past.seen:
+        evaluation = without_past(evaluation, data)
+        figures = decision.figures(evaluation)
     suspects = [each for each in suspects if not (was_rechecked(each.sample) or is_unchecked(each.sample))]
     if suspects:
         notice(f"{counted(len(suspects), 'label')} may be wrong. report.html shows them.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from zoo.data.audit.groups import check_groups, named_groups
 from zoo.data.audit.survey import Survey
@@ -36,6 +37,15 @@ from zoo.tasks.interpreter import Interpreter
 from zoo.text import counted, some
 
 
+class Past(NamedTuple):
+    """What an earlier model has learnt from."""
+
+    seen: Set[Sample] = frozenset()
+    """Those of the samples at hand."""
+    digests: Set[str] = frozenset()
+    """Of all, as `samples.json` has them."""
+
+
 @dataclass(frozen=True)
 class Teaching:
     """What a teacher adds to the data."""
@@ -59,6 +69,8 @@ class Data:
     interpreter: Interpreter
     extra_inputs: ExtraInputs = field(default_factory=dict)
     teaching: Teaching = field(default_factory=Teaching)
+    past: Past = field(default_factory=Past)
+    """Of the weights that training starts from."""
 
     @property
     def dataset(self) -> Dataset:

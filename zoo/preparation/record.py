@@ -25,7 +25,7 @@ def record_of(data: Data, learnt: Iterable[Sample], *, is_taught: bool = False) 
     lists = {"learnt": own, "related": data.survey.seen(own) - own}
     record = {name: sorted({digests[sample] for sample in samples}) for name, samples in lists.items()}
     further = {short(sample.cut_from) for sample in own if sample.cut_from}
-    further.update(data.teaching.digests if is_taught else ())
+    further.update(data.teaching.digests if is_taught else (), data.past.digests)
     record["related"] = sorted(further.union(record["related"]).difference(record["learnt"]))
     return {"in_order": in_order, **record}
 

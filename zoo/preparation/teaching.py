@@ -1,20 +1,19 @@
 """Prepares data for distillation, so that nothing held out reaches the student."""
 
 import hashlib
-from collections.abc import Sequence, Set
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from zoo.data.remote.models import is_on_the_hub, named_model
+from zoo.data.remote.models import named_model
 from zoo.data.samples import Dataset, Sample
 from zoo.data.sources.walking import picture_files
-from zoo.errors import UsageError, ZooError
+from zoo.errors import UsageError
 from zoo.inputs.pictures import Pictures
-from zoo.model_folder.contents import ModelFolder, read_json
+from zoo.model_folder.contents import ModelFolder
+from zoo.preparation.lineage import past_of
 from zoo.preparation.prepare import Data, Teaching, if_it_matches
-from zoo.preparation.record import Record, short
-from zoo.preparation.selection import own_recipe, seen_by
+from zoo.preparation.record import short
 from zoo.progress import notice, status
 from zoo.recipe.settings import Recipe
 from zoo.registry import registry
@@ -40,9 +39,9 @@ def with_teaching(data: Data, recipe: Recipe) -> Data:
         file = ModelFile(folder.path, "cpu")
         if not isinstance(file.metadata.input, Pictures) or file.metadata.extra_inputs:
             raise UsageError(f"The teacher {folder.path} must take pictures, and nothing else.")
-        teaching = _with_all_seen(Teaching(key=key_of(file)), file, recipe, data, "The teacher")
+        teaching = Teaching(**past_of(file, recipe, data, "The teacher")._asdict(), key=key_of(file))
     unlabelled = _unlabelled(data, recipe)
-    digests = {short(data.survey.digest(sample)) for sample in (*unlabelled, *teaching.seen)}
+    digests = {short(data.survey.digest(sample)) for sample in unlabelled}
     return replace(
         data, teaching=replace(teaching, unlabelled=unlabelled, digests=teaching.digests | digests)
     )
@@ -66,45 +65,6 @@ def teacher_folder(teacher: str | None) -> ModelFolder | None:
         except UsageError as error:
             raise UsageError(f"The teacher {teacher} is not a model folder. {error}") from None
     return folder
-
-
-def seen_by_backbone(recipe: Recipe, data: Data) -> Set[Sample]:
-    """The samples whose labels have shaped a model that serves as the backbone."""
-    with suppress(ZooError):  # only its weights had to be whole
-        if recipe.backbone and (folder := named_model(recipe.backbone.name)):
-            return _with_all_seen(
-                Teaching(), ModelFile(folder.path, "cpu"), recipe, data, "The backbone"
-            ).seen
-    return frozenset()
-
-
-def _with_all_seen(teaching: Teaching, file: ModelFile, recipe: Recipe, data: Data, name: str) -> Teaching:
-    """Add what has shaped a model's features: its own samples, and those of each model that it was built on."""
-    met = set()
-    while not _is_free_of_labels(folder := ModelFolder(file.path.parent), own := own_recipe(file)):
-        met.add(folder.path.resolve())
-        teaching = replace(
-            teaching,
-            seen=teaching.seen | seen_by(file, own, recipe, data, name),
-            digests=teaching.digests | (Record(folder).listed if folder.samples.is_file() else set()),
-        )
-        base = named_model(own.backbone.name) if own and own.backbone else None
-        if not base or base.path.resolve() in met:
-            break
-        file = ModelFile(base.path, "cpu")
-    return teaching
-
-
-def _is_free_of_labels(folder: ModelFolder, recipe: Recipe | None) -> bool:
-    """Whether its embedding is that of a published backbone, as it came."""
-    if not (recipe and recipe.backbone) or read_json(folder.metrics).get("epochs"):
-        return False
-    with suppress(UsageError):
-        is_published = not (
-            is_on_the_hub(name := recipe.backbone.name) or named_model(name)
-        ) and registry().find("backbones", name)
-        return bool(is_published) and not (Path(name).exists() or recipe.backbone.model_dump().get("weights"))
-    return False
 
 
 def _unlabelled(data: Data, recipe: Recipe) -> Sequence[Sample]:

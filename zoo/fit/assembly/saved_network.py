@@ -67,8 +67,13 @@ def load(folder: str | os.PathLike[str], network: Network | None = None) -> Netw
     loaded.mark_trained()
     fitted = _under("preprocessing.steps.", tensors)
     preprocess = tuple(Choice.parse(choice, str(model.manifest)) for choice in manifest.preprocess)
+    head = next(loaded.output_layer.parameters(), torch.empty(0)).detach().clone()
     loaded.backbone = replace(
-        facts_of(loaded), preprocess=preprocess, preprocess_state=fitted, pretrained=True
+        facts_of(loaded),
+        preprocess=preprocess,
+        preprocess_state=fitted,
+        pretrained=True,
+        origin=(model.path.resolve(), head),
     )
     return loaded
 
