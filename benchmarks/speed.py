@@ -211,7 +211,7 @@ def int8() -> None:
 def small() -> None:
     """The models are trained once. Only their use is repeated."""
     runs = {
-        "student": ("--max-mb", 5, "--max-ms", 3, "--budget", "5m"),
+        "student": ("--max-mb", 5, "--budget", "5m"),
         "resnet": ("--backbone", "resnet18", "--freeze", "none"),
     }
     for name, options in runs.items():

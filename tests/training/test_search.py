@@ -73,6 +73,8 @@ def ladder(rivals, monkeypatch):
     monkeypatch.setattr("zoo.search.ladder._SMALL_NETWORK", "learner")
     monkeypatch.setattr("zoo.search.ladder._SMALLEST_NETWORK", "learner")
     monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (32, 32))  # the pictures have 16 px
+    monkeypatch.setattr("zoo.search.ladder._EARLY_LAYERS", "conv")
+    monkeypatch.setattr("zoo.search.ladder._STUDENT_SIDES", (20,))
     offer(monkeypatch)
 
 
@@ -265,6 +267,28 @@ def test_a_budget_is_kept_and_used(stripes, tmp_path, timed, seconds):
     model = train(stripes, tmp_path / "model", budget=f"{seconds}s")
     assert seconds / 3 < len(timed) < seconds
     assert tried(model)[-1] == ("learner", "fine-tuned", True)
+
+
+@pytest.mark.parametrize(("seconds", "is_augmented"), [(60, True), (16, False)])
+def test_short_of_time_frozen_layers_are_computed_once(
+    stripes, tmp_path, timed, monkeypatch, seconds, is_augmented
+):
+    monkeypatch.setattr(planner, "measure_pace", lambda *_: Pace(0, 0, 1 / 100, 0, frozen=0.007))
+    listed = [{"backbone": "learner", "freeze": "conv", "epochs": 10}]
+    model = train(stripes, tmp_path / "model", candidates=listed, budget=f"{seconds}s")
+    training = tomllib.loads((model.folder / "recipe.toml").read_text())["training"]
+    assert (training["epochs"], any(training["augment"].values())) == (10, is_augmented)
+
+
+def test_under_a_limit_the_later_layers_are_tried_before_all(tmp_path):
+    data = draw(tmp_path / "data", arbitrary=True)
+    methods = [own["method"] for own in train(data, tmp_path / "model", max_mb=1).metrics["candidates"]]
+    assert [method.partition(",")[0] for method in methods[:3]] == [
+        "frozen",
+        "fine-tuned after conv",
+        "fine-tuned",
+    ]
+    assert not any("teacher" in method for method in methods)
 
 
 def test_a_short_budget_starts_lower(stripes, tmp_path, timed):

@@ -56,6 +56,12 @@ def networks():
     registry().register(Networks(), "zoo-teachers")
 
 
+@pytest.fixture(autouse=True)
+def early_layers(monkeypatch):
+    monkeypatch.setattr("zoo.search.ladder._EARLY_LAYERS", "shrink")
+    monkeypatch.setattr("zoo.search.ladder._STUDENT_SIDES", (20,))
+
+
 def draw(folder, count, seed):
     random = np.random.default_rng(seed)
     for number in range(count):

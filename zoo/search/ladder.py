@@ -22,7 +22,8 @@ _SMALL_NETWORK, _SMALLEST_NETWORK = "mobilenetv3", "mobilenetv3-small"
 _DETAILED_FROZEN, _DETAILED_TUNED = (168, 168), (128, 256)
 """For a task that needs detail, the least and the most sides that are given to `shaped`."""
 _SMALLER_SIDES = (140, 126, 112, 84)
-_STUDENT_SCALE = 1.25
+_EARLY_LAYERS, _STUDENT_SIDES = "blocks.4", (224, 192, 160)
+"""With those frozen, a step at 224 px costs what the whole network's does at 128, and learns more from a teacher."""
 _FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
 """The keys of `[training]` that leave the search open."""
 
@@ -40,7 +41,7 @@ class Ladder:
     quicker: tuple[Entrant, ...] = ()
     """The same, for the frozen one of `next`."""
     students: tuple[Entrant, ...] = ()
-    """The first of these that keeps to the limits goes before `next`, if its teacher is better than the first rung."""
+    """The first of these that keeps to the limits goes before `next`, with its teacher if that is ahead."""
     is_listed: bool = False
     """Whether the recipe gave the candidates. Then none is passed over for being unlikely to win."""
 
@@ -90,7 +91,14 @@ def with_student(recipe: Recipe, data: Data) -> Recipe:
     if recipe.backbone or not recipe.teacher:
         return recipe
     student = _built_in(recipe, data, task_for(recipe, data)).starts[0]
-    return updated(recipe, {"backbone": student.backbone, "size": recipe.size or student.size})
+    return updated(
+        recipe,
+        {
+            "backbone": student.backbone,
+            "size": recipe.size or student.size,
+            "freeze": recipe.freeze or student.freeze,
+        },
+    )
 
 
 def without_search(recipe: Recipe) -> Recipe:
@@ -136,7 +144,11 @@ def _built_in(recipe: Recipe, data: Data, task: Task) -> Ladder:
 
     usual = tuned(_SMALL_NETWORK, 1)
     smaller = (tuned(_SMALL_NETWORK, 0.75), *(tuned(_SMALLEST_NETWORK, scale) for scale in (1, 0.75, 0.5)))
-    students = (*([] if needs_detail else [tuned(_SMALL_NETWORK, _STUDENT_SCALE)]), usual, *smaller)
+    later_layers = (
+        usual.model_copy(update={"size": side, "freeze": _EARLY_LAYERS, "cost": 4 * (side / 224) ** 2})
+        for side in (() if needs_detail else _STUDENT_SIDES)
+    )
+    students = (*later_layers, usual, *smaller)
     if recipe.teacher:
         return Ladder(students)
     first = Entrant(backbone=default, size=shaped(shape, _DETAILED_FROZEN, 14) if needs_detail else None)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from zoo.fit import distributed
 from zoo.fit.assembly.candidate import Candidate
@@ -61,42 +62,48 @@ class Order:
             yield from (([entrant], False) for entrant in ladder.next)
             return
         can_fine_tune = _can_judge_on_a_fifth(self.standings.first)
-        if teacher := self._better_teacher() if can_fine_tune and self._has_room() else None:
-            yield ladder.students, False
+        teacher = None
+        if ladder.students and can_fine_tune and self._has_room():
+            teacher = self._better_teacher()
+            yield (
+                [own if teacher else own.model_copy(update={"teacher": None}) for own in ladder.students],
+                False,
+            )
+        is_promising = partial(self._is_promising, since=len(self.standings.trials))
         # A student that is still behind its teacher would not do better alone.
         taught_by = self.standings.leader.candidate.recipe.teacher
         if teacher and self._agreed(choice.loss_ratio(self.standings.best_losses, teacher) <= 1):
             taught_by = None
         for entrant in ladder.next:
-            if not (entrant.freeze and (taught_by or not can_fine_tune)) and self._is_promising(entrant):
+            if not (entrant.freeze and (taught_by or not can_fine_tune)) and is_promising(entrant):
                 yield [entrant, *(ladder.smaller if entrant.freeze else ladder.quicker)], False
         waiting = [entrant for entrant in ladder.further if can_fine_tune or not entrant.freeze]
         while waiting:
             waiting.sort(key=lambda entrant: (bool(entrant.freeze) != self._is_led_by_steps, entrant.cost))
-            if self._is_promising(entrant := waiting.pop(0)):
+            if is_promising(entrant := waiting.pop(0)):
                 yield [entrant.model_copy(update={"teacher": taught_by if entrant.freeze else None})], True
 
     def _better_teacher(self) -> Losses | None:
-        """The losses of the students' teacher, if it is clearly better than the first rung."""
-        name, first = (
-            self.ladder.students[0].teacher if self.ladder.students else None,
-            self.standings.trials[0],
-        )
+        """The losses of the students' teacher, if it is ahead of the first rung."""
+        name, first = self.ladder.students[0].teacher, self.standings.trials[0]
         losses = self.teacher_losses(name) if name and name != first.record.backbone else None
-        return losses if losses and self._agreed(choice.wins_clearly(losses, first.losses)) else None
+        return losses if losses and self._agreed(choice.loss_ratio(losses, first.losses) < 1) else None
 
     @property
     def _is_led_by_steps(self) -> bool:
         return isinstance(self.standings.leader.candidate.method, Steps)
 
-    def _is_promising(self, entrant: Entrant) -> bool:
-        """A stopped backbone is not fine-tuned again, and none is tried frozen once fine-tuning is far ahead."""
+    def _is_promising(self, entrant: Entrant, since: int) -> bool:
+        """A stopped backbone is not fine-tuned again, and none is tried frozen once fine-tuning is far ahead.
+
+        Only stops `since` that trial count: a student's says little of its network with every layer free.
+        """
         trials = self.standings.trials
         if not self._has_room():
             return False
         if entrant.freeze:
             return not any(
-                own.record.stopped and own.record.backbone == entrant.backbone.name for own in trials
+                own.record.stopped and own.record.backbone == entrant.backbone.name for own in trials[since:]
             )
         ratio = choice.loss_ratio(self.standings.best_losses, trials[0].losses)
         return self._agreed(not self._is_led_by_steps or ratio >= _TUNING.far_ahead)

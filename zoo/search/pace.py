@@ -4,8 +4,10 @@ import copy
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
+from torch import nn
 
 from zoo.exporting.convert import weight_bytes
 from zoo.fit import distributed
@@ -14,6 +16,7 @@ from zoo.fit.device import Device, copy_to_run, to_device
 from zoo.fit.extractors import extractor_for
 from zoo.fit.methods.working_copy import WorkingCopy
 from zoo.fit.steps.depthwise import FastDepthwiseMode
+from zoo.graph.network import Network
 from zoo.preparation.prepare import Data
 from zoo.recipe.methods import Solve, Steps
 from zoo.resources import cpu_count
@@ -44,6 +47,8 @@ class Pace:
     step: float
     """Of training, with its forward pass. Zero for a solved head."""
     megabytes: float
+    frozen: float = 0
+    """The part of `step` that frozen layers take, and that is saved if the pictures are not augmented."""
     unlabelled: int = 0
     """The further pictures that each epoch takes."""
     is_exact: bool = False
@@ -84,10 +89,9 @@ class Pace:
 
 def measure_pace(candidate: Candidate, data: Data, device: Device) -> Pace:
     """All processes get the first one's figures, and so make the same plans."""
-    decoding, forward, step, megabytes = distributed.from_main(lambda: _timings(candidate, device))
-    return Pace(
-        decoding, forward, step, megabytes, len(data.teaching.unlabelled) if candidate.recipe.teacher else 0
-    )
+    unlabelled = len(data.teaching.unlabelled) if candidate.recipe.teacher else 0
+    decoding, forward, step, megabytes, frozen = distributed.from_main(lambda: _timings(candidate, device))
+    return Pace(decoding, forward, step, megabytes, frozen, unlabelled)
 
 
 def on_its_own_engine(pace: Pace, candidate: Candidate, data: Data, device: Device) -> Pace:
@@ -120,9 +124,9 @@ def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
     inputs = inputs.contiguous(memory_format=layout)
 
     @torch.no_grad()
-    def forward() -> None:
+    def forward(module: nn.Module) -> None:
         with device.autocast():
-            network.eval()(inputs)
+            module.eval()(inputs)
 
     def step() -> None:
         with device.autocast(), FastDepthwiseMode():
@@ -130,11 +134,13 @@ def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
         outputs.float().sum().backward()
 
     shared = count * distributed.world_size()
+    frozen = network.split().frozen if takes_steps and isinstance(network, Network) else None
     return (
         decoding,
-        _seconds(forward, device) / shared,
+        _seconds(partial(forward, network), device) / shared,
         _seconds(step, device) / shared if takes_steps else 0.0,
         weight_bytes(candidate.network) / 1e6,
+        _seconds(partial(forward, frozen), device) / shared if frozen else 0.0,
     )
 
 

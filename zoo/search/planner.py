@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,7 +16,7 @@ from zoo.fit.methods.working_copy import Trained
 from zoo.preparation.prepare import Data
 from zoo.progress import notice
 from zoo.recipe.files import updated
-from zoo.recipe.methods import Steps
+from zoo.recipe.methods import Augmentation, Steps
 from zoo.recipe.settings import ENTRANT_KEYS, Entrant, Recipe
 from zoo.search.clock import Clock
 from zoo.search.journal import Journal
@@ -29,6 +29,7 @@ class _Tuning:
     """Set with benchmarks/field.py."""
 
     usual_run: tuple[float, float] = (0.5, 1)
+    augmented_run: tuple[float, float] = (0.75, 1)
     longer_run: tuple[float, float] = (1.5, 6)
     """Runs are fitted to the budget between these multiples of their usual epochs."""
     reserved: tuple[float, float] = (3, 0.5)
@@ -97,12 +98,12 @@ class Planner:
             if plan and entrant is not starts[-1] and not self._may_fit(entrant, plan):
                 continue
             plan = self._timed(entrant, highest if entrant is starts[0] else None)
-            fitted = self._fitted(plan, None, _TUNING.usual_run)
+            fitted = self._usual_run(plan, None)
             if not fitted and plan.pace and self._may_fit(entrant, plan):
                 plan = plan._replace(
                     pace=on_its_own_engine(plan.pace, plan.candidate, self._data, self._device)
                 )
-                fitted = self._fitted(plan, None, _TUNING.usual_run)
+                fitted = self._usual_run(plan, None)
             if fitted:
                 return fitted
         assert plan
@@ -122,7 +123,7 @@ class Planner:
         )
         reserve = self._reserve(leader) if may_repeat else 0
         may_fit = self._journal.get(name) or guess + self._to_finish(leader) + reserve <= self._clock.left()
-        plan = self._fitted(self._timed(entrant), leader, _TUNING.usual_run, reserve) if may_fit else None
+        plan = self._usual_run(self._timed(entrant), leader, reserve) if may_fit else None
         if plan is None:
             self._journal.add(name, passed_over=True)
         return plan
@@ -162,7 +163,7 @@ class Planner:
             plan.name,
             refit=math.ceil(method.refit_epochs * min(_TUNING.most_refit, max(_TUNING.least_refit, share))),
         )
-        return _with_epochs(candidate, method.epochs, self._journal.get(plan.name)["refit"])
+        return _with_steps(candidate, refit_epochs=self._journal.get(plan.name)["refit"])
 
     def _may_fit(self, entrant: Entrant, timed: Plan) -> bool:
         """Going by its cost beside one that has been timed, and the quickest that onnxruntime may be."""
@@ -181,6 +182,22 @@ class Planner:
         multiple, share = _TUNING.reserved
         longer = _lasting(leader, math.ceil(method.epochs * multiple))
         return min(self._seconds(longer, None), share * self._clock.total) - self._to_finish(leader)
+
+    def _usual_run(self, plan: Plan, leader: Plan | None, reserve: float = 0) -> Plan | None:
+        """Short of time, a network with frozen layers goes without augmentation, so that they are computed once."""
+        if plan.pace and plan.pace.frozen:
+            begun = self._journal.get(plan.name)
+            if not (
+                begun.get("is_augmented")
+                if begun
+                else self._fitted(plan, leader, _TUNING.augmented_run, reserve)
+            ):
+                candidate = _with_steps(plan.candidate, augment=Augmentation())
+                plan = plan._replace(
+                    candidate=candidate,
+                    pace=replace(plan.pace, step=max(plan.pace.step - plan.pace.frozen, plan.pace.step / 10)),
+                )
+        return self._fitted(plan, leader, _TUNING.usual_run, reserve)
 
     def _fitted(
         self, plan: Plan, leader: Plan | None, lengths: tuple[float, float], reserve: float = 0
@@ -209,16 +226,18 @@ class Planner:
 
 
 def _lasting(plan: Plan, epochs: int) -> Plan:
-    return plan._replace(candidate=_with_epochs(plan.candidate, epochs, refit_epochs(epochs)))
+    return plan._replace(
+        candidate=_with_steps(plan.candidate, epochs=epochs, refit_epochs=refit_epochs(epochs))
+    )
 
 
-def _with_epochs(candidate: Candidate, epochs: int, refit: int) -> Candidate:
-    lengths = {"epochs": epochs, "refit_epochs": refit}
-    settings = {f"training.{key}": value for key, value in lengths.items()}
+def _with_steps(candidate: Candidate, **changes: Any) -> Candidate:
+    method = candidate.method.model_copy(update=changes)
+    settings = {f"training.{key}": value for key, value in method.model_dump(include=set(changes)).items()}
     return replace(
         candidate,
         recipe=updated(candidate.recipe, settings),
         defaults=candidate.defaults
         | {key: value for key, value in settings.items() if key in candidate.defaults},
-        method=candidate.method.model_copy(update=lengths),
+        method=method,
     )

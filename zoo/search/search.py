@@ -213,7 +213,8 @@ class Search:
         if self._trials:
             status(f"Trying {record.name}.")
         if plan.entrant:
-            self._journal.add(plan.name, epochs=getattr(candidate.method, "epochs", None))
+            epochs, augment = (getattr(candidate.method, key, None) for key in ("epochs", "augment"))
+            self._journal.add(plan.name, epochs=epochs, is_augmented=bool(augment))
         self._checkpoints.append(candidate.run_key(self._data, self._device))
         try:
             trained = fit(candidate, self._data, self._device, self._watch(plan))

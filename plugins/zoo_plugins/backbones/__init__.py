@@ -29,7 +29,7 @@ _RUNGS = {
     ),
     "dinov2-base": (Rung(depths=4, cost=7), Rung(freeze="blocks.5", epochs=10, cost=170)),
     "dinov2-large": (Rung(depths=4, cost=200),),
-    "mobilenetv3": (Rung(size=192, freeze="none", cost=16),),
+    "mobilenetv3": (Rung(size=224, freeze="blocks.4", cost=8), Rung(size=192, freeze="none", cost=16)),
     "efficientnet-b0": (Rung(freeze="none", cost=40),),
     "convnext-tiny": (Rung(freeze="none", cost=110),),
 }
