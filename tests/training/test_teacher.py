@@ -332,3 +332,15 @@ def test_a_setting_of_the_training_leaves_the_student_small(stripes, tmp_path, m
     monkeypatch.setattr("zoo.search.ladder._DETAILED_TUNED", (16, 16))
     model = zoo.train(stripes, tmp_path / "model", teacher="sharp", epochs=1, find_related=False)
     assert (model.metrics["backbone"], model.metrics["size"]) == ("pupil", 20)
+
+
+def test_the_recipe_of_a_search_that_left_unlabelled_pictures_out_repeats_it(stripes, tmp_path):
+    rows = [
+        f"{file.relative_to(stripes)},{file.parent.name * bool(number % 10)}"
+        for number, file in enumerate(sorted(stripes.glob("*/*")))
+    ]
+    (listing := stripes / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    listed = [{"backbone": "pupil", "teacher": "sharp", "epochs": 1}]
+    model = zoo.train(listing, tmp_path / "model", candidates=listed)
+    again = zoo.train(output=tmp_path / "again", recipe=model.folder)
+    assert again.path.read_bytes() == model.path.read_bytes()

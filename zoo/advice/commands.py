@@ -128,7 +128,7 @@ def _word(text: str | os.PathLike[str], *, is_path: bool = False) -> str:
 def _has_flag(key: str, value: Any) -> bool:
     if key == "training":
         return set(value) <= {"epochs", "batch_size"}
-    return key in _FLAGS and not isinstance(_plain(key, value), dict)
+    return key in _FLAGS and not isinstance(_plain(key, value), dict | bool)
 
 
 def _plain(key: str, value: Any) -> Any:

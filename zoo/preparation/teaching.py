@@ -40,7 +40,7 @@ def with_teaching(data: Data, recipe: Recipe) -> Data:
         if not isinstance(file.metadata.input, Pictures) or file.metadata.extra_inputs:
             raise UsageError(f"The teacher {folder.path} must take pictures, and nothing else.")
         teaching = Teaching(**past_of(file, recipe, data, "The teacher")._asdict(), key=key_of(file))
-    unlabelled = _unlabelled(data, recipe)
+    unlabelled = () if recipe.unlabelled is False else _unlabelled(data, recipe)
     digests = {short(data.survey.digest(sample)) for sample in unlabelled}
     return replace(
         data, teaching=replace(teaching, unlabelled=unlabelled, digests=teaching.digests | digests)

@@ -117,8 +117,8 @@ class Recipe(Options):
     """Whether the frozen backbone computes in int8. By default it does only where `max_ms` needs that."""
     teacher: str | None = None
     """A model folder or a backbone's name. The network also learns to give its features."""
-    unlabelled: str | None = None
-    """A folder of further pictures to learn those on."""
+    unlabelled: str | Literal[False] | None = None
+    """A folder of further pictures to learn those on. False leaves out the data's own unlabelled pictures too."""
     seed: NonNegativeInt = Field(default=0, lt=2**32)
     unknown_share: Annotated[float, Field(ge=0, le=0.5)] = 0.025
     """The share of ordinary samples that may be called unknown."""
