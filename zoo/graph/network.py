@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -99,13 +99,22 @@ class Network(Runner):
     @property
     def midway_layer(self) -> nn.Module | None:
         """The first trainable layer past the first third that reads a feature map or tokens, if there is one."""
+        return next((self._part(self._graph.vertices[name].target) for name in self._midway()), None)
+
+    @property
+    def is_frozen_until_midway(self) -> bool:
+        """Whether no layer that feeds `midway_layer` is trained."""
+        graph = self.current_graph()
+        before = (graph.ancestors(graph.vertices[name].inputs) for name in self._midway())
+        return all(name in graph.frozen for name in next(before, ()) if affine(graph.part(name)))
+
+    def _midway(self) -> Iterator[str]:
         graph = self.current_graph()
         layers = [name for name in graph.vertices if affine(graph.part(name))]
         for name in layers[len(layers) // 3 + 1 :]:
             shape = self._values[graph.vertices[name].inputs[0]].shape or ()
             if name not in graph.frozen and len(shape) in (2, 3) and min(shape) > 1:
-                return self._part(graph.vertices[name].target)
-        return None
+                yield name
 
     def summary(self, depth: int | None = None) -> Summary:
         """A row for each vertex. With `depth`, containers that many levels down are one row each."""

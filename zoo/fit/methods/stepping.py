@@ -126,7 +126,8 @@ class Stepping:
     def _atypical(self, samples: Sequence[Sample], midway: Tensor | None) -> Atypical | None:
         if midway is None or len({sample.group or sample for sample in samples}) < FEWEST_GROUPS:
             return None
-        return Atypical(midway, torch.from_numpy(folds(samples, FOLDS, self._seed, self._task.stratum)))
+        fold_of = torch.from_numpy(folds(samples, FOLDS, self._seed, self._task.stratum))
+        return Atypical(midway, fold_of, is_frozen=self._work.network.is_frozen_until_midway)
 
     def _batches(self, body: Body, samples: Sequence[Sample], *, quiet: bool = False) -> Batches:
         targets = self._task.targets(samples)

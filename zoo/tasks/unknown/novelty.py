@@ -141,5 +141,8 @@ def _thresholds(scores: Tensor, predicted: Tensor, classes: int, share: float) -
     if total * share < 1:  # too few samples to hold the quantile, so reach beyond them
         shared = shared.maximum(relative.mean() + relative.std() * deviations * (1 + 4 / total))
     own = means + spreads * min(_TUNING.class_deviations, deviations * 0.8)
+    if total * share >= 1 and counts.median() < _TUNING.few:
+        # A class would look varied for one odd sample, and then take in the strays that resemble it.
+        own = own.new_tensor(-_NEVER)
     # The margin keeps rounding from deciding where all scores are alike.
     return centre + own.maximum(shared + _TUNING.follows_class * means) + 1e-2

@@ -18,6 +18,8 @@ class _Tuning:
     quantile: float = 0.98
     beyond: float = 2
     """A picture is flagged at so many times that quantile of ordinary pictures' distances."""
+    beyond_if_frozen: float = 1.25
+    """Frozen layers have not fitted the training pictures, and end deeper, where all distances are more alike."""
 
 
 _TUNING = _Tuning()
@@ -57,14 +59,15 @@ class _Distance(nn.Module):
 class Atypical(nn.Module):
     threshold: Tensor
 
-    def __init__(self, values: Tensor, folds: Tensor) -> None:
+    def __init__(self, values: Tensor, folds: Tensor, *, is_frozen: bool = False) -> None:
         """`values` are those of training pictures. The threshold comes from their cross-validated distances."""
         super().__init__()
         self.distance = _Distance(values)
         distances = torch.cat(
             [_Distance(values[folds != fold])(values[folds == fold]) for fold in folds.unique()]
         )
-        self.register_buffer("threshold", distances.quantile(_TUNING.quantile) * _TUNING.beyond + 1e-2)
+        beyond = _TUNING.beyond_if_frozen if is_frozen else _TUNING.beyond
+        self.register_buffer("threshold", distances.quantile(_TUNING.quantile) * beyond + 1e-2)
 
     def forward(self, values: Tensor) -> Tensor:
         return self.distance(values) > self.threshold
