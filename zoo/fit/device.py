@@ -151,7 +151,7 @@ def running_on(device: Device, seed: int) -> Iterator[None]:
         cudnn.benchmark, cudnn.allow_tf32 = settings
 
 
-def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:
+def to_device[M: nn.Module](module: M, device: Device, *, channels_last: bool) -> M:
     """Move a module, and lay out its weights."""
     for weight in module.to(device.torch_device).parameters():
         # On a CPU, fused optimisers step through memory as it lies, and would garble a slice of another tensor.
@@ -162,7 +162,7 @@ def to_device(module: nn.Module, device: Device, *, channels_last: bool) -> nn.M
     return module
 
 
-def copy_to_run(module: nn.Module, device: Device, *, channels_last: bool) -> nn.Module:
+def copy_to_run[M: nn.Module](module: M, device: Device, *, channels_last: bool) -> M:
     """A copy on the device that will not be trained."""
     module = to_device(copy.deepcopy(module), device, channels_last=channels_last)
     for layer in module.modules():

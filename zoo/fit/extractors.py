@@ -104,6 +104,10 @@ class Body(nn.Module):
         """The further inputs that go with `example`, as the file takes them."""
         return self.preprocessing.extras.read([self._examples[0], self._examples[-1]])
 
+    def trainable_example(self) -> list[Tensor]:
+        """All that the trainable part is given for `example`."""
+        return [*self.boundary_example(), *self.preprocessing.extras(self.extras_example())]
+
     def key(self, engine: str) -> bytes:
         """A hash of all that a sample's features depend on, the sample aside."""
         facts = (_VERSION, engine, self._fingerprint, repr(self.preprocessing.input))

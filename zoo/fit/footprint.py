@@ -44,7 +44,7 @@ def footprint(body: Body, network: Network, *, packed: bool, limit: float = math
 def _measured(body: Body, network: Network, limit: float) -> float:
     parts = [(body.onnx, [body.example])]
     if body.cut.linear is None:
-        boundary = [*body.boundary_example(), *body.preprocessing.extras(body.extras_example())]
+        boundary = body.trainable_example()
         parts.append((convert(Scorer(network, body.cut.trainable), boundary, "top", exact=False), boundary))
 
     def run() -> None:

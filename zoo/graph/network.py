@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,7 +17,7 @@ from zoo.graph.runner import Runner
 from zoo.graph.shapes import Shape, Value
 from zoo.graph.specs.configuration import FineTuneConfiguration
 from zoo.graph.specs.edits import Build, Edit
-from zoo.graph.structure import Graph, tensors
+from zoo.graph.structure import Graph, Vertex, tensors
 from zoo.graph.summary import Summary, summarise
 from zoo.protocols import Backbone
 
@@ -99,22 +99,24 @@ class Network(Runner):
     @property
     def midway_layer(self) -> nn.Module | None:
         """The first trainable layer past the first third that reads a feature map or tokens, if there is one."""
-        return next((self._part(self._graph.vertices[name].target) for name in self._midway()), None)
+        vertex = self._midway_vertex()
+        return self._part(vertex.target) if vertex else None
 
     @property
     def is_frozen_until_midway(self) -> bool:
         """Whether no layer that feeds `midway_layer` is trained."""
-        graph = self.current_graph()
-        before = (graph.ancestors(graph.vertices[name].inputs) for name in self._midway())
-        return all(name in graph.frozen for name in next(before, ()) if affine(graph.part(name)))
+        graph, vertex = self.current_graph(), self._midway_vertex()
+        before = graph.ancestors(vertex.inputs) if vertex else ()
+        return all(name in graph.frozen for name in before if affine(graph.part(name)))
 
-    def _midway(self) -> Iterator[str]:
+    def _midway_vertex(self) -> Vertex | None:
         graph = self.current_graph()
         layers = [name for name in graph.vertices if affine(graph.part(name))]
         for name in layers[len(layers) // 3 + 1 :]:
             shape = self._values[graph.vertices[name].inputs[0]].shape or ()
             if name not in graph.frozen and len(shape) in (2, 3) and min(shape) > 1:
-                yield name
+                return graph.vertices[name]
+        return None
 
     def summary(self, depth: int | None = None) -> Summary:
         """A row for each vertex. With `depth`, containers that many levels down are one row each."""

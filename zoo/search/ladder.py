@@ -23,7 +23,7 @@ _DETAILED_FROZEN, _DETAILED_TUNED = (168, 168), (128, 256)
 """For a task that needs detail, the least and the most sides that are given to `shaped`."""
 _SMALLER_SIDES = (140, 126, 112, 84)
 _EARLY_LAYERS, _STUDENT_SIDES = "blocks.4", (224, 192, 160)
-"""With those frozen, a step at 224 px costs what the whole network's does at 128, and learns more from a teacher."""
+"""With those frozen, a step at 224 px costs what the whole network's does at 128."""
 _FOR_ANY_CANDIDATE = {"balanced", "precision", "batch_size"}
 """The keys of `[training]` that leave the search open."""
 

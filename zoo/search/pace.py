@@ -16,7 +16,6 @@ from zoo.fit.device import Device, copy_to_run, to_device
 from zoo.fit.extractors import extractor_for
 from zoo.fit.methods.working_copy import WorkingCopy
 from zoo.fit.steps.depthwise import FastDepthwiseMode
-from zoo.graph.network import Network
 from zoo.preparation.prepare import Data
 from zoo.recipe.methods import Solve, Steps
 from zoo.resources import cpu_count
@@ -134,7 +133,7 @@ def _timings(candidate: Candidate, device: Device) -> tuple[float, ...]:
         outputs.float().sum().backward()
 
     shared = count * distributed.world_size()
-    frozen = network.split().frozen if takes_steps and isinstance(network, Network) else None
+    frozen = network.split().frozen if takes_steps else None
     return (
         decoding,
         _seconds(partial(forward, network), device) / shared,

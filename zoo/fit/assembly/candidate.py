@@ -123,9 +123,8 @@ def assemble(
     if recipe.max_mb and not (recipe.weight_bits or recipe.int8) and most_bytes > recipe.max_mb * 1e6:
         built["weight_bits"] = defaults["weight_bits"] = 8
     if recipe.teacher and data.dataset.unlabelled and not (data.teaching.unlabelled or recipe.unlabelled):
-        built["unlabelled"] = (
-            False  # a search that picks its own teacher leaves them out, and so must its recipe
-        )
+        # A search that picks its own teacher leaves them out, and so must its recipe.
+        built["unlabelled"] = False
     built |= {"max_mb": None, "max_ms": None}  # they choose a candidate, and are no part of it
     built["preprocess"] = [with_defaults("preprocessors", choice) for choice in preprocessing.choices]
     recipe = updated(recipe, {**built, **data.interpreter.settings(), "reader": dict(data.dataset.reader)})

@@ -153,7 +153,7 @@ class Stepping:
             return None
         features = teacher_features(recipe, self._work.data, self._work.device, [*samples, *self._unlabelled])
         if self._projection is None:
-            inputs = [*body.boundary_example(), *body.preprocessing.extras(body.extras_example())]
+            inputs = body.trainable_example()
             with torch.no_grad():
                 width = Scorer(self._work.network, body.cut.trainable).eval()(*inputs)[1].shape[1]
             self._projection = new_projection(width, features.shape[1], self._seed)
